@@ -1,0 +1,6 @@
+"""`python -m baitless`."""
+
+from baitless.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""The `baitless` program: its commands, and how errors end it."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from baitless import __version__
+from baitless.cli.console import print_error
+from baitless.errors import BaitlessError
+
+EXIT_ERROR = 2
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"baitless {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """A self-hosted phishing detector. Start with `baitless scan message.eml`."""
+
+
+def main() -> None:
+    """Run the command line. Every failure exits with 2, since 1 means that phishing was found."""
+    try:
+        app(prog_name="baitless")
+    except BaitlessError as error:
+        print_error(str(error))
+        sys.exit(EXIT_ERROR)
+    except OSError as error:
+        print_error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(EXIT_ERROR)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(EXIT_ERROR)

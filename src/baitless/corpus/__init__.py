@@ -1,0 +1,1 @@
+"""Sources, de-duplication, splits and the manifest."""

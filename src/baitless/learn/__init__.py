@@ -1,0 +1,1 @@
+"""Adapting a bundle to one site's mail, without torch."""

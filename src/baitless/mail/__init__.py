@@ -1,0 +1,1 @@
+"""Bytes to Message: containers, MIME, charsets, HTML, links, Outlook."""

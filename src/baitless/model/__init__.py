@@ -1,0 +1,1 @@
+"""The encoder, its heads and its weight mappings. Loads torch."""

@@ -1,0 +1,1 @@
+"""The scanner: back ends, policy and reasons."""

@@ -1,0 +1,1 @@
+"""One worker pool behind HTTP, spamd and milter listeners."""

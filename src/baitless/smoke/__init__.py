@@ -1,0 +1,1 @@
+"""The hardware report. Loads torch."""

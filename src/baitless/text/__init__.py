@@ -1,0 +1,1 @@
+"""Message to model input: rendering, cues, tokenizer, windows."""

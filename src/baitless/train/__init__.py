@@ -1,0 +1,1 @@
+"""Packing, masking, optimizers, the loop, checkpoints, stages and export. Loads torch."""
