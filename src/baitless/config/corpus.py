@@ -1,0 +1,88 @@
+"""The `[corpus]` table: how mail is cleaned, de-duplicated and split."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from baitless.config.loading import require
+
+SYNTHETIC_SOURCES = "model-written*"
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSettings:
+    """Settings for the sources whose names match one pattern. None leaves a value to other patterns."""
+
+    weight: float | None = None
+    """How strongly training draws from the source; 1 by default."""
+    synthetic: bool | None = None
+    """Invented mail is trained on, but never measures or calibrates. By default, sources named model-written*."""
+    language: str | None = None
+    """For messages that state none; by default it is guessed from the text."""
+    mask: tuple[str, ...] = ()
+    """Words and addresses that give the source away. They are removed, whatever their case."""
+    own_domains: tuple[str, ...] = ()
+    """Domains of the mailbox that collected the mail. Each message gets a made-up domain in their place."""
+    remove: tuple[str, ...] = ()
+    """Regular expressions for passages to remove from the subject and the text."""
+
+    def __post_init__(self) -> None:
+        require(self.weight is None or self.weight >= 0, f"a source's weight cannot be {self.weight}")
+        require(all(word.strip() for word in self.mask + self.own_domains), "a source cannot mask an empty word")
+        for pattern in self.remove:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                require(False, f"{pattern!r} in a source's `remove` is not a regular expression: {error}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusConfig:
+    """Source names are matched with shell patterns such as `*-list`."""
+
+    split: Literal["random", "source", "date"] = "random"
+    validation_fraction: float = 0.05
+    test_fraction: float = 0.1
+    seed: int = 0
+    calibration_sources: tuple[str, ...] = ()
+    """Sources kept whole out of training, to set thresholds on."""
+    excluded_sources: tuple[str, ...] = ()
+    similarity: float = 0.7
+    """Messages that share this much of their text (Jaccard, 9-letter shingles) are near-duplicates."""
+    max_per_cluster: int = 3
+    """How many near-duplicates with one label are kept."""
+    max_text_characters: int = 4000
+    """How much of each message's text is stored."""
+    sources: dict[str, SourceSettings] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        require(
+            min(self.validation_fraction, self.test_fraction) >= 0 and self.validation_fraction + self.test_fraction < 1,
+            "corpus.validation_fraction and corpus.test_fraction cannot be negative, and must add up to less than 1",
+        )
+        require(self.seed >= 0, "corpus.seed cannot be negative")
+        require(0.5 <= self.similarity <= 1, "corpus.similarity must be from 0.5 to 1")
+        require(self.max_per_cluster >= 1, "corpus.max_per_cluster must be 1 or more")
+        require(self.max_text_characters >= 1, "corpus.max_text_characters must be 1 or more")
+
+    def settings_for(self, source: str) -> SourceSettings:
+        """All matching patterns merged, with defaults filled in: lists add up, and a later value wins."""
+        found = [settings for pattern, settings in self.sources.items() if matches(source, [pattern])]
+        latest = found[::-1]
+        return SourceSettings(
+            weight=next((each.weight for each in latest if each.weight is not None), 1.0),
+            synthetic=next(
+                (each.synthetic for each in latest if each.synthetic is not None), matches(source, [SYNTHETIC_SOURCES])
+            ),
+            language=next((each.language for each in latest if each.language is not None), ""),
+            mask=tuple(word for each in found for word in each.mask),
+            own_domains=tuple(domain for each in found for domain in each.own_domains),
+            remove=tuple(pattern for each in found for pattern in each.remove),
+        )
+
+
+def matches(source: str, patterns: Iterable[str]) -> bool:
+    """Whether the source's name equals, or fits, one of the shell patterns."""
+    return any(source == pattern or fnmatchcase(source, pattern) for pattern in patterns)

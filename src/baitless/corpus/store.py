@@ -1,0 +1,89 @@
+"""A built corpus on disk: one zstd Parquet file for each split, and `splits_manifest.json`."""
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from baitless.errors import InputError, require_extra
+from baitless.mail.message import Message, from_dict
+from baitless.storage import read_versioned_json, sha256_of
+
+FORMAT_VERSION = 1
+MANIFEST = "splits_manifest.json"
+
+Split = Literal["train", "validation", "test", "calibration"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test", "calibration")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Record:
+    """One stored message. `label` is "phishing", "legitimate", "spam" or None; near-duplicates share a `cluster`."""
+
+    id: str
+    source: str
+    label: str | None
+    cluster: int
+    language: str
+    weight: float
+    synthetic: bool
+    message: Message
+
+
+def is_corpus(path: str | os.PathLike[str]) -> bool:
+    return (Path(path) / MANIFEST).is_file()
+
+
+def split_file(folder: Path, split: Split) -> Path:
+    return folder / f"{split}.parquet"
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """A corpus whose files matched their hashes when it was opened."""
+
+    folder: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> "Corpus":
+        """Raise InputError for a folder that is no corpus, is damaged or comes from a later release."""
+        require_extra("train", "pyarrow")
+        path = Path(folder)
+        if not is_corpus(path):
+            raise InputError(f"{path} is not a built corpus: it has no {MANIFEST}; make one with `baitless corpus build`")
+        manifest = read_versioned_json(path / MANIFEST, FORMAT_VERSION)
+        for split in SPLITS:
+            try:
+                expected = manifest["splits"][split]["sha256"]
+            except (KeyError, TypeError):
+                raise InputError(f"{path / MANIFEST} is damaged: it has no hash for the {split} split") from None
+            file = split_file(path, split)
+            if not file.is_file():
+                raise InputError(f"the corpus {path} is damaged: {file.name} is missing")
+            if sha256_of(file) != expected:
+                raise InputError(f"the corpus {path} is damaged: {file.name} does not match its hash")
+        return cls(path, manifest)
+
+    def count(self, split: Split, label: str | None = None) -> int:
+        """How many messages the split holds, in all or with one label."""
+        counts = self.manifest["splits"][split]
+        return int(counts["messages"] if label is None else counts["labels"].get(label, 0))
+
+    def texts(self, split: Split) -> Iterator[str]:
+        """Model input as it was rendered at build time, for every label, in the order of `records`."""
+        return (row["text"] for row in self._rows(split, ["text"]))
+
+    def records(self, split: Split) -> Iterator[Record]:
+        """Stream the split, spam and unlabelled mail included, in the order in which it was read."""
+        for row in self._rows(split, list(Record.__dataclass_fields__)):
+            yield Record(**row | {"message": from_dict(json.loads(row["message"]))})
+
+    def _rows(self, split: Split, columns: list[str]) -> Iterator[dict[str, Any]]:
+        import pyarrow.parquet as pq
+
+        with pq.ParquetFile(split_file(self.folder, split)) as file:
+            for batch in file.iter_batches(batch_size=512, columns=columns, use_threads=False):
+                yield from batch.to_pylist()
