@@ -1,0 +1,44 @@
+"""Text in the one shape that the models read.
+
+Case, accents, digits, spacing and the spelling of links differ between archives far more than between honest and
+dishonest mail, so they are taken out. The result is lower case but for the placeholders URL and EMAIL, which is why
+mail cannot forge a placeholder or a cue.
+"""
+
+import re
+import unicodedata
+
+from baitless.mail.lookalikes import fold
+
+_ACCENTS = re.compile("[\u0300-\u036f\ufe00-\ufe0f\ufffd\ud800-\udfff\x00-\x08\x0e-\x1b\x7f-\x9f]+")
+_PUNCTUATION = str.maketrans("‘’‚´`“”„«»–—‐−•·", "'''''\"\"\"\"\"----||")
+_URL = re.compile(r"(?:h[tx]{2}ps?://|www\.)[^ <>\"]+")
+_ADDRESS = re.compile(r"(?<![\w.+-])(?:mailto:)?[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+# Quote marks, rules, table borders and Markdown emphasis say how a message was converted, not what it says.
+_LAYOUT = re.compile(r"[<>*_=~^|\[\]{}\\]+|-{2,}")
+_REPEATS = re.compile(r"([^\w ])(?: ?\1)+")
+_SUBJECT_PREFIXES = re.compile(r"^(?:\s*(?:(?:re|aw|sv|res|fwd?|wg|tr|enc|rv) ?:|\[[\w.-]{1,30}\]))+", re.IGNORECASE)
+
+
+def simplify(text: str) -> str:
+    """`text` in lower case, with look-alike letters folded and without accents or invisible characters."""
+    if not text.isascii():
+        decomposed = unicodedata.normalize("NFKD", fold(text).translate(_PUNCTUATION))
+        text = unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))
+    return text.lower()
+
+
+def normalise(text: str, limit: int) -> str:
+    """The first `limit` characters of `text`, not counting runs of white space, as the models read them."""
+    text = simplify(" ".join(text.split(maxsplit=limit)[:limit])[:limit])
+    text = _URL.sub(" URL ", text)
+    if "@" in text:
+        text = _ADDRESS.sub(" EMAIL ", text)
+    text = _LAYOUT.sub(" ", _NUMBER.sub("0", text))
+    return _REPEATS.sub(r"\1", " ".join(text.split()))
+
+
+def bare_subject(subject: str) -> str:
+    """`subject` without reply marks and list tags, which anyone can add."""
+    return _SUBJECT_PREFIXES.sub("", subject)
