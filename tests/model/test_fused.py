@@ -1,0 +1,106 @@
+"""The fused kernels against the plain blocks: on a card, or in Triton's interpreter on a CPU."""
+
+import copy
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from baitless.config.training import ModelConfig
+from baitless.model.attention import Tokens
+from baitless.model.heads import MaskedLanguageModel
+
+ON_CARD = torch.cuda.is_available()
+if not ON_CARD:
+    os.environ["TRITON_INTERPRET"] = "1"
+pytest.importorskip("triton")
+
+DEVICE = torch.device("cuda" if ON_CARD else "cpu")
+# Widths that are no power of two, and a row count that fills no tile.
+CONFIG = ModelConfig(
+    vocab_size=300, max_seq_len=32, d_model=96, n_layers=2, n_heads=3, d_ff=160, dropout=0.0, attention_dropout=0.0
+)
+
+
+def make_model(config=CONFIG):
+    torch.manual_seed(0)
+    model = MaskedLanguageModel(config)
+    for parameter in model.parameters():
+        parameter.data += 0.05 * torch.randn_like(parameter)
+    return model.to(DEVICE)
+
+
+def run(model, *, bf16=False, lengths=None):
+    generator = np.random.default_rng(0)
+    ids = generator.integers(4, 300, 48)
+    if lengths is None:
+        tokens = Tokens.grid(torch.tensor(ids, device=DEVICE).view(2, 24))
+    else:
+        tokens = Tokens.packed(ids, np.array(lengths), DEVICE, flash=bf16)
+    masked = torch.arange(1, 48, 5, device=DEVICE)
+    model.zero_grad()
+    torch.manual_seed(1)
+    with torch.autocast(DEVICE.type, torch.bfloat16, enabled=bf16):
+        loss = model.summed_loss(model(tokens, masked), torch.tensor(generator.integers(4, 300, 10), device=DEVICE))
+    (loss / 10).backward()
+    return loss.item(), {name: parameter.grad.clone() for name, parameter in model.named_parameters()}
+
+
+def fused_copy(model, fp8=False):
+    fused = copy.deepcopy(model)
+    fused.encoder.use_kernels("fused", fp8)
+    return fused
+
+
+def assert_same(actual, expected, tolerance):
+    assert actual[0] == pytest.approx(expected[0], rel=tolerance / 5)
+    for name, gradient in expected[1].items():
+        assert (actual[1][name] - gradient).norm() <= tolerance * gradient.norm(), name
+
+
+def test_loss_and_every_gradient_match_the_plain_blocks():
+    model = make_model()
+    assert_same(run(fused_copy(model)), run(model), 1e-3)
+
+
+def test_dropout_is_replayed_by_gradient_checkpointing():
+    fused = fused_copy(make_model(replace(CONFIG, dropout=0.3)))
+    stored = run(fused)
+    fused.encoder.grad_checkpointing = True
+    assert_same(run(fused), stored, 1e-4)
+    assert run(fused.eval())[0] != pytest.approx(stored[0], rel=1e-4)
+
+
+def test_the_gradient_with_dropout_predicts_the_change_in_loss():
+    fused = fused_copy(make_model(replace(CONFIG, dropout=0.3)))
+    loss, gradients = run(fused)
+    gradient = gradients["encoder.layers.0.down.weight"]
+    fused.encoder.layers[0].down.weight.data += 0.01 * gradient / gradient.norm()
+    assert (run(fused)[0] - loss) / 10 == pytest.approx(0.01 * gradient.norm().item(), rel=0.03)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("lengths", [None, [7, 30, 11]])
+def test_bf16_matches_fp32(lengths):
+    model = make_model()
+    assert_same(run(fused_copy(model), bf16=True, lengths=lengths), run(model, lengths=lengths), 0.03)
+
+
+@pytest.mark.gpu
+def test_fp8_stays_close_on_the_first_pass_and_with_delayed_scales():
+    if torch.cuda.get_device_capability() < (8, 9):
+        pytest.skip("this card has no FP8")
+    model = make_model()
+    fused, expected = fused_copy(model, fp8=True), run(model)
+    for _ in range(3):
+        assert_same(run(fused, bf16=True), expected, 0.2)
+
+
+@pytest.mark.gpu
+def test_compiled_blocks_match():
+    model = make_model()
+    compiled = copy.deepcopy(model)
+    compiled.encoder.use_kernels("compiled")
+    assert_same(run(compiled, bf16=True), run(model), 0.03)
