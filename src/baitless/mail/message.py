@@ -1,7 +1,7 @@
 """A message as its recipient sees it. This module needs none of the mail libraries."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 LinkOrigin = Literal["text", "anchor", "form", "attachment", "qr"]
 
@@ -51,3 +51,29 @@ class Message:
     notes: tuple[str, ...] = ()
     incomplete: bool = False
     """A limit or damage kept part of the message from being read; `notes` says what."""
+
+
+_MESSAGE_FIELDS = tuple(field.name for field in fields(Message))
+
+
+def to_dict(message: Message) -> dict[str, Any]:
+    """Every field of `message` as plain JSON values. This is also the shape that `baitless inspect --json` prints."""
+    stored = {name: getattr(message, name) for name in _MESSAGE_FIELDS}
+    stored["links"] = [
+        {"url": link.url, "host": link.host, "text": link.text, "origin": link.origin} for link in message.links
+    ]
+    stored["attachments"] = [{"name": file.name, "type": file.type, "size": file.size} for file in message.attachments]
+    stored["attached_messages"] = [to_dict(attached) for attached in message.attached_messages]
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in stored.items()}
+
+
+def from_dict(stored: dict[str, Any]) -> Message:
+    """The inverse of `to_dict`. Missing keys stay empty, and keys that are not fields are ignored."""
+    values = {name: stored[name] for name in _MESSAGE_FIELDS if name in stored}
+    values["links"] = [Link(**link) for link in stored.get("links", ())]
+    values["attachments"] = [Attachment(**file) for file in stored.get("attachments", ())]
+    values["attached_messages"] = [from_dict(attached) for attached in stored.get("attached_messages", ())]
+    for name, value in values.items():
+        if isinstance(value, list):
+            values[name] = tuple(value)
+    return Message(**values)

@@ -1,0 +1,65 @@
+"""The name and address that a mail client shows for a header such as From, however it is malformed."""
+
+import re
+
+from baitless.mail.glyphs import one_line
+from baitless.mail.headers import decode_words
+from baitless.mail.links import refang
+
+_ATOM = r"""[^\s<>()\[\],;:"@\\]"""
+_ADDRESS = re.compile(rf"(?<!{_ATOM}){_ATOM}++@(?:{_ATOM}++|\[[\w.:]{{1,60}}\])")
+# Quoted strings, encoded words and comments come first: an address inside one of them is only a name.
+_TOKEN = re.compile(
+    r"""(?P<quoted>"(?:[^"\\]|\\.)*+")|(?P<word>=\?[^?\s]*\?[bBqQ]\?[^?]*\?=)|(?P<comment>\([^()]*\))"""
+    r"""|<(?P<angle>[^<>]*)(?:>|\Z)|(?P<other>[^\s"(<,;]+|.)""",
+    re.S,
+)
+
+
+def _normal(address: str) -> str:
+    return one_line(address).replace(" ", "").strip("'.").lower()
+
+
+def _inside_brackets(content: str) -> str:
+    """The address in <...>, without quotes, comments and source routes. The last @ starts the domain."""
+    content = re.sub(r"\([^()]*\)", "", decode_words(content))
+    local, at, domain = content.rpartition("@")
+    found = _ADDRESS.findall(local.replace('"', "").rstrip().rpartition("@")[2] + at + domain.lstrip())
+    return _normal(found[-1]) if found else ""
+
+
+def parse_mailbox(value: str) -> tuple[str, str]:
+    """The display name and lower-case address of the first mailbox in `value`. Either may be empty."""
+    value = refang(value)
+    tokens = list(_TOKEN.finditer(value))
+    angles = [token for token in tokens if token.lastgroup == "angle" and _inside_brackets(token["angle"])]
+    if angles:
+        chosen = angles[0]
+        for later in angles[1:]:  # In `Bank <help@bank.example> <thief@example.net>` the first is part of the name.
+            if "," in value[chosen.end() : later.start()]:
+                break
+            chosen = later
+        name = _display_name(value[: chosen.start()]) or _display_name(value[chosen.end() :].partition(",")[0])
+        return name, _inside_brackets(chosen["angle"])
+    for token in tokens:
+        if token.lastgroup == "other" and (bare := _ADDRESS.search(token[0])):
+            rest = value[: token.start() + bare.start()] + value[token.start() + bare.end() :].partition(",")[0]
+            return _display_name(rest), _normal(decode_words(bare[0]))
+    # Some senders quote or encode the whole header, address and all.
+    name = _display_name(value)
+    if found := list(_ADDRESS.finditer(name)):
+        return name[: found[-1].start()].strip(' <"'), _normal(found[-1][0])
+    return name, ""
+
+
+def _display_name(text: str) -> str:
+    text = re.sub(r'\\(.)|"|<\s*>', lambda match: match[1] or "", text).strip(" \t,;:")
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1]
+    return one_line(decode_words(text)).strip("\"' ")
+
+
+def parse_addresses(value: str) -> list[str]:
+    """Every address in a list such as To, in lower case."""
+    outside_names = re.sub(r'"(?:[^"\\]|\\.)*+"(?=\s*<)', " ", refang(value))
+    return [_normal(address) for address in _ADDRESS.findall(outside_names)]

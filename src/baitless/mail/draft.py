@@ -1,0 +1,141 @@
+"""A message while it is being read: parts add to it, and it keeps them within the limits."""
+
+from baitless.mail import limits
+from baitless.mail.addresses import parse_addresses, parse_mailbox
+from baitless.mail.glyphs import one_line, tidy_lines, without_surrogates
+from baitless.mail.headers import decode_words, iso_date
+from baitless.mail.links import find_urls, refang, resolve
+from baitless.mail.lookalikes import disguised_words
+from baitless.mail.message import Attachment, Link, LinkOrigin, Message
+
+_MAX_NOTES = 20
+_MAX_LINK_TEXT_CHARACTERS = 300
+_LOOKALIKE_SEARCH_CHARACTERS = 20_000
+LOOKALIKE_NOTE = "look-alike letters in"
+
+
+class Draft:
+    """Collects what one message shows. `fields` holds its headers as text, by lower-case name, topmost first."""
+
+    def __init__(self, budget: limits.Budget | None = None, depth: int = 0) -> None:
+        self.budget = budget or limits.Budget()
+        self.depth = depth
+        self.fields: dict[str, list[str]] = {}
+        self.attachments: list[Attachment] = []
+        self.attached_messages: list[Message] = []
+        self.has_password_form = False
+        self._texts: list[str] = []
+        self._hidden_texts: list[str] = []
+        self._links: dict[tuple[str, str], Link] = {}
+        self._targets: dict[tuple[str, str], tuple[str, str] | None] = {}
+        self._hidden_targets: dict[str, str] = {}
+        self._notes: list[str] = []
+        self._incomplete = False
+
+    @property
+    def shown(self) -> int:
+        """How many texts and links there are so far; it grows when a part shows anything."""
+        return len(self._texts) + len(self._links)
+
+    def note(self, text: str) -> None:
+        text = one_line(text)[:300]
+        if text not in self._notes and len(self._notes) < _MAX_NOTES:
+            self._notes.append(text)
+
+    def unread(self, why: str) -> None:
+        """Record that something the recipient can see was not read."""
+        if not self._incomplete:
+            del self._notes[_MAX_NOTES - 1 :]
+        self._incomplete = True
+        self.note(why)
+
+    def _within_limit(self, text: str) -> str:
+        if len(text) > self.budget.text_characters:
+            self.unread(f"text past the limit of {limits.MAX_TEXT_CHARACTERS:,} characters was not read")
+            text = text[: self.budget.text_characters]
+        self.budget.text_characters -= len(text)
+        return tidy_lines(text)
+
+    def add_text(self, text: str, *, find_links: bool = True) -> None:
+        if text := self._within_limit(text):
+            self._texts.append(refang(text))
+            if find_links:
+                self.add_links_in(text, "text")
+
+    def add_hidden_text(self, text: str) -> None:
+        if text := self._within_limit(text):
+            self._hidden_texts.append(refang(text))
+
+    def add_links_in(self, text: str, origin: LinkOrigin) -> None:
+        for url in find_urls(text):
+            if not self.add_link(url, origin=origin):
+                break
+
+    def add_link(self, target: str, text: str = "", origin: LinkOrigin = "anchor", base: str = "") -> bool:
+        """Add a link that the recipient can follow. False means that the limit is reached."""
+        if self.budget.links <= 0:
+            self.unread(f"links past the limit of {limits.MAX_LINKS:,} were not read")
+            return False
+        if (target, base) not in self._targets:
+            self.budget.links -= 1
+            self._targets[target, base] = resolve(without_surrogates(target), base)
+        if resolved := self._targets[target, base]:
+            text = refang(one_line(text[: 4 * _MAX_LINK_TEXT_CHARACTERS]))[:_MAX_LINK_TEXT_CHARACTERS]
+            if (resolved[0], text) not in self._links and len(self._links) < 2 * limits.MAX_LINKS:
+                self._links[resolved[0], text] = Link(url=resolved[0], host=resolved[1], text=text, origin=origin)
+        elif (scheme := target.lstrip()[:11].lower().partition(":")[0]) in ("data", "javascript"):
+            self.note(f"a link leads to a {scheme}: address")
+        return True
+
+    def add_hidden_link(self, target: str, base: str = "") -> None:
+        """Record a link that the recipient cannot see. It gets a note, and is not among the message's links."""
+        if len(self._hidden_targets) < 100:
+            self._hidden_targets[target] = base
+
+    def _first(self, name: str) -> str:
+        return self.fields[name][0][: limits.MAX_HEADER_BYTES] if self.fields.get(name) else ""
+
+    def _recipients(self) -> tuple[str, ...]:
+        values = ",".join(value for name in ("to", "cc", "delivered-to") for value in self.fields.get(name, ()))
+        found = tuple(dict.fromkeys(parse_addresses(values[: 3 * limits.MAX_HEADER_BYTES])))
+        if len(found) > limits.MAX_RECIPIENTS:
+            self.note(f"only the first {limits.MAX_RECIPIENTS:,} recipients are listed")
+        return found[: limits.MAX_RECIPIENTS]
+
+    def _note_hidden_links(self) -> None:
+        hidden = {found[1] for target, base in self._hidden_targets.items() if (found := resolve(target, base))}
+        if hosts := sorted(hidden - {link.host for link in self._links.values()}):
+            self.note(f"links that the recipient cannot see were left out: {', '.join(hosts[:5])}")
+
+    def finish(self) -> Message:
+        from_name, from_address = parse_mailbox(self._first("from"))
+        if not from_address and self._first("sender"):
+            from_address = parse_mailbox(self._first("sender"))[1]
+        if len(set(self.fields.get("from", ()))) > 1:
+            self.note("there is more than one From header; the first was read")
+        subject = refang(one_line(decode_words(self._first("subject"))))
+        text = "\n\n".join(self._texts)
+        for place, written in (("sender", f"{from_name} {from_address}"), ("subject", subject), ("text", text)):
+            if words := disguised_words(written[:_LOOKALIKE_SEARCH_CHARACTERS]):
+                self.note(f"{LOOKALIKE_NOTE} the {place}: {', '.join(word[:40] for word in words)}")
+        self._note_hidden_links()
+        recipients = self._recipients()
+        return Message(
+            subject=subject,
+            from_name=from_name,
+            from_address=from_address,
+            reply_to=parse_mailbox(self._first("reply-to"))[1],
+            return_path=parse_mailbox(self._first("return-path"))[1],
+            recipients=recipients,
+            date=iso_date(self._first("date")),
+            list_id=one_line(self._first("list-id").rpartition("<")[2].partition(">")[0]).lower(),
+            authentication_results=tuple(map(one_line, self.fields.get("authentication-results", ()))),
+            text=text,
+            hidden_text="\n\n".join(self._hidden_texts),
+            links=tuple(self._links.values()),
+            attachments=tuple(self.attachments),
+            attached_messages=tuple(self.attached_messages),
+            has_password_form=self.has_password_form,
+            notes=tuple(self._notes),
+            incomplete=self._incomplete,
+        )

@@ -1,0 +1,282 @@
+"""What an HTML body shows: its visible text and links, kept apart from what is hidden."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from baitless.mail import limits
+from baitless.mail.draft import Draft
+from baitless.mail.glyphs import one_line, visible
+from baitless.mail.markup import visit_html
+from baitless.mail.message import LinkOrigin
+from baitless.mail.styles import Declarations, Style, cascade, compute_style, parse_declarations, pixels
+from baitless.mail.stylesheet import Element, Stylesheet, media_applies
+
+_BLOCKS = (
+    "address article aside blockquote body br caption center dd details dialog div dl dt fieldset figcaption figure "
+    "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol p pre section summary table tr ul xmp text"
+)
+_SEPARATORS = dict.fromkeys(_BLOCKS.split(), "\n") | dict.fromkeys(("td", "th", "button", "option", "textarea"), " ")
+_NEVER_SHOWN = frozenset("title style script template noembed noframes iframe datalist desc metadata".split())
+_DEFAULT_STYLES: dict[str, Declarations] = {
+    "pre": {"white-space": "pre"},
+    "textarea": {"white-space": "pre", "color": "black", "background-color": "white", "font-size": "medium"},
+    "button": {"color": "black", "background-color": "#efefef", "font-size": "medium"},
+    "mark": {"color": "black", "background-color": "yellow"},
+}
+_STYLING_ATTRIBUTES = frozenset(("bgcolor", "background", "color", "size", "text", "hidden", "href", "dir"))
+_TAKES_BACKGROUND = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
+_ACTIVE_TAGS = frozenset("a area base form input button img image meta iframe frame embed object".split())
+_HTML_SIGN = re.compile(
+    r"<(?:!doctype\s+html|html[\s>]|body[\s>]|a\s[^<>]{0,300}href\s*=|br\s*/?>|img\s[^<>]{0,300}src\s*=)"
+    r"|</(?:p|div|table|td|span|font|b|h[1-6]|form|script|svg)>",
+    re.I,
+)
+_OUTLOOK_ONLY = re.compile(r"<!--\[if\s+\(?(?:gte?\s+)?mso[^\]<>]{0,40}\]>((?:[^<]++|<(?!!))*+)", re.I)
+_REFRESH_TARGET = re.compile(r"""[\d.\s]*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.I)
+
+
+def looks_like_html(text: str) -> bool:
+    """Whether text of no declared type is HTML, rather than prose that mentions a tag."""
+    start = text[:20_000].lstrip()
+    return len(_HTML_SIGN.findall(start)) >= (1 if start.startswith("<") or "</a>" in start.lower() else 3)
+
+
+@dataclass(slots=True)
+class _Target:
+    """A link or form, and what has been seen of it."""
+
+    url: str
+    origin: LinkOrigin
+    element: Element | None = None
+    seen: bool = False
+    texts: list[str] = field(default_factory=list)
+    image_text: str = ""
+
+
+def _legacy_colour(value: str | None) -> str:
+    value = (value or "").strip().lower()
+    return f"#{value}" if re.fullmatch("[0-9a-f]{6}", value) else value
+
+
+class _Page:
+    """Follows the events of one document, keeping the style of every open element."""
+
+    def __init__(self, budget: limits.Budget) -> None:
+        self.shown: list[str] = []
+        self.hidden: list[str] = []
+        self.unlinked: list[str] = []
+        self.image_texts: list[str] = []
+        self.targets: list[_Target] = []
+        self.base = ""
+        self.has_password_field = False
+        self._sheet = Stylesheet(budget)
+        self._variables: Declarations = {}
+        self._inline_styles: dict[str, Declarations] = {}
+        self._link_colour = "#0000ee"
+        self._open = Element("", {}, Style())
+        self._closed: Element | None = None
+        self._anchors: list[_Target] = []
+        self._unshown_depth = 0
+        self._hiding = False
+
+    def stylesheet(self, css: str, media: str) -> None:
+        if media_applies(media):
+            self._sheet.add(css)
+
+    def start(self, tag: str, attributes: Mapping[str, str | None]) -> None:
+        parent, previous = self._open, self._closed
+        element = Element(tag, attributes, parent.style, parent, previous, previous.position + 1 if previous else 1)
+        self._open, self._closed = element, None
+        if tag in _NEVER_SHOWN:
+            self._unshown_depth += 1
+        separator = _SEPARATORS.get(tag, "")
+        declared = {} if parent.style.removed else self._declarations(element)
+        if declared:
+            display = declared.get("display", "")
+            if display == "inline":
+                separator = "\n" if tag == "br" else ""
+            elif display.startswith(("block", "flex", "grid", "table", "list")):
+                separator = separator or "\n"
+            is_inline = not separator and not display.startswith("inline-") and tag != "img"
+            # Tables and their cells grow to fit their content, whatever size they are given.
+            grows = tag in ("td", "th", "tr", "table") and not display
+            element.style = compute_style(parent.style, declared, is_inline=is_inline or grows)
+        if separator and not element.style.removed:
+            element.separator = separator
+            self._separate(separator)
+        elif separator or element.style is not parent.style:
+            self._hiding = False
+        if tag in _ACTIVE_TAGS or "href" in attributes:
+            self._act(element, declared)
+
+    def _declarations(self, element: Element) -> Declarations:
+        attributes = element.attributes
+        layers = [_DEFAULT_STYLES[element.tag]] if element.tag in _DEFAULT_STYLES else []
+        if not _STYLING_ATTRIBUTES.isdisjoint(attributes):
+            layers.append(self._implied_by_attributes(element.tag, attributes))
+        if self._sheet.rules:
+            names = [f".{name}" for name in (attributes.get("class") or "").lower().split()]
+            if identifier := attributes.get("id"):
+                names.append(f"#{identifier.lower()}")
+            element.names = frozenset((element.tag, *names))
+            layers += self._sheet.matching(element)
+        if inline := attributes.get("style"):
+            if inline not in self._inline_styles:
+                self._inline_styles[inline] = parse_declarations(inline)
+            layers.append(self._inline_styles[inline])
+        return cascade(layers, self._variables) if layers else {}
+
+    def _implied_by_attributes(self, tag: str, attributes: Mapping[str, str | None]) -> Declarations:
+        implied = {"display": "none"} if "hidden" in attributes else {}
+        if tag in _TAKES_BACKGROUND:
+            implied["background-color"] = _legacy_colour(attributes.get("bgcolor"))
+            if attributes.get("background"):
+                implied["background-image"] = "url()"
+        if tag == "body":
+            implied["color"] = _legacy_colour(attributes.get("text"))
+            self._link_colour = _legacy_colour(attributes.get("link")) or self._link_colour
+        elif tag == "font":
+            implied["color"] = _legacy_colour(attributes.get("color"))
+            if attributes.get("size"):
+                implied["font-size"] = "medium"  # Even size=0 is drawn at 10 px.
+        elif tag == "a" and "href" in attributes:
+            implied["color"] = self._link_colour
+        elif tag == "bdo":
+            implied |= {"unicode-bidi": "bidi-override", "direction": (attributes.get("dir") or "").lower()}
+        return implied
+
+    def _act(self, element: Element, declared: Declarations) -> None:
+        """Handle the elements that link, submit or draw something."""
+        tag, style = element.tag, element.style
+        value = element.attributes.get
+        drawn = not (style.removed or style.invisible)
+        if tag == "base":
+            self.base = self.base or (value("href") or "").strip()
+        elif tag in ("a", "v:roundrect", "v:rect") and (url := value("href") or value("xlink:href")):
+            # An empty link can still be a button: a box with a picture or a size of its own.
+            is_box = "url(" in declared.get("background-image", "") or (pixels(declared.get("height"), 100) or 0) > 5
+            self._anchors.append(_Target(url, "anchor", element, seen=drawn and (is_box or tag != "a")))
+            self.targets.append(self._anchors[-1])
+        elif tag == "area" and (url := value("href")):
+            self.targets.append(_Target(url, "anchor", seen=drawn, image_text=value("alt") or ""))
+        elif tag in ("img", "image"):
+            sizes = [pixels(declared.get(side) or value(side), 100) for side in ("width", "height")]
+            if drawn and not any(size is not None and size <= 2 for size in sizes):
+                self._see_image(value("alt") or "")
+        elif tag == "meta" and (value("http-equiv") or "").strip().lower() == "refresh":
+            if refresh := _REFRESH_TARGET.match(value("content") or ""):
+                self.targets.append(_Target(refresh[1], "anchor", seen=True))
+        elif tag in ("iframe", "frame", "embed", "object") and (url := value("src") or value("data")):
+            self.targets.append(_Target(url, "anchor", seen=drawn))
+        elif tag in ("form", "input", "button"):
+            if url := value("action" if tag == "form" else "formaction"):
+                self.targets.append(_Target(url, "form", seen=drawn))
+            kind = (value("type") or "").strip().lower()
+            self.has_password_field |= tag == "input" and kind == "password"
+            if tag == "input" and kind != "hidden":
+                self.text(f" {value('value' if kind in ('submit', 'button') else 'placeholder') or ''} ")
+
+    def _see_image(self, alternative: str) -> None:
+        self.image_texts.append(alternative)
+        if self._anchors:
+            anchor = self._anchors[-1]
+            anchor.seen, anchor.image_text = True, anchor.image_text or alternative
+
+    def _separate(self, separator: str) -> None:
+        self.shown.append(separator)
+        self.unlinked.append(separator)
+        self._hiding = False
+        if self._anchors:
+            self._anchors[-1].texts.append(" ")
+
+    def text(self, text: str) -> None:
+        style = self._open.style
+        if self._unshown_depth:
+            return
+        if not style.shows_text:
+            self.hidden.append(text if self._hiding else f" {text}")
+            self._hiding = True
+            # Unreadable text still takes up room, unless it has no size.
+            if style.removed or style.font_px < 1 or (style.font_px < 3 and not text.isspace()):
+                return
+            text = " "
+        else:
+            self._hiding = False
+        if not style.keeps_lines:
+            text = text.replace("\n", " ")
+        if style.mirrored:
+            text = text[::-1]
+        self.shown.append(text)
+        if self._anchors:
+            self._anchors[-1].texts.append(text)
+        self.unlinked.append(" " if self._anchors else text)
+
+    def end(self) -> None:
+        element = self._closed = self._open
+        assert element.parent is not None
+        self._open = element.parent
+        if element.tag in _NEVER_SHOWN:
+            self._unshown_depth -= 1
+        if self._anchors and self._anchors[-1].element is element:
+            self._anchors.pop()
+        if element.separator:
+            self._separate(element.separator)
+
+
+def _lines(pieces: list[str]) -> str:
+    lines = (" ".join(line.split()) for line in visible("".join(pieces)).split("\n"))
+    return "\n".join(filter(None, lines))
+
+
+def _read_page(source: str, draft: Draft) -> _Page:
+    budget = draft.budget
+    if len(source) > budget.html_characters:
+        # Pictures written into the source are the one honest reason for such a size.
+        source = re.sub(r";base64,[A-Za-z0-9+/=\s]{1000,}", ";base64,", source)
+    if len(source) > budget.html_characters:
+        draft.unread(f"HTML past the limit of {limits.MAX_HTML_CHARACTERS // limits.MIB} MiB was not read")
+        source = source[: budget.html_characters]
+    budget.html_characters -= len(source)
+    page = _Page(budget)
+    if budget.html_nodes >= 0:
+        visit_html(source, page, budget)
+    if budget.html_nodes < 0:
+        draft.unread(f"HTML past the limit of {limits.MAX_HTML_NODES:,} tags and texts was not read")
+    if budget.style_steps < 0:
+        draft.unread("the style sheets are too complex to follow, so hidden text may be taken as visible")
+    return page
+
+
+def _add_links(page: _Page, draft: Draft, *, attached: bool) -> None:
+    base = page.base if page.base.lower().startswith(("http://", "https://")) else ""
+    for target in page.targets:
+        text = one_line("".join(target.texts))
+        # An attached page opens in a browser, where a script can reveal what its styles hide.
+        if not (text or target.seen or attached):
+            draft.add_hidden_link(target.url, base)
+        elif not draft.add_link(
+            target.url, text or target.image_text, "attachment" if attached else target.origin, base
+        ):
+            break
+    draft.add_links_in(visible("".join(page.unlinked)), "attachment" if attached else "text")
+
+
+def read_html(source: str, draft: Draft, *, attached: bool = False) -> None:
+    """Add an HTML body to `draft`. Of an `attached` page, only links and password fields are taken."""
+    page = _read_page(source, draft)
+    draft.has_password_form |= page.has_password_field
+    text = _lines(page.shown)
+    _add_links(page, draft, attached=attached)
+    # Outlook alone draws what stands in its conditional comments; a link there is one that some recipients see.
+    for_outlook = "".join(part for part in _OUTLOOK_ONLY.findall(source) if "href" in part or not text)
+    if for_outlook:
+        outlook_page = _read_page(for_outlook, draft)
+        known = {target.url for target in page.targets if target.seen or target.texts}
+        outlook_page.targets = [target for target in outlook_page.targets if target.url not in known]
+        _add_links(outlook_page, draft, attached=attached)
+        text = text or re.sub(r"\A96\b", "", _lines(outlook_page.shown))
+    if not attached:
+        # Clients that block pictures show their descriptions, which are all the text that some mail has.
+        draft.add_text(text or _lines([f"{alternative}\n" for alternative in page.image_texts]), find_links=False)
+        draft.add_hidden_text(_lines(page.hidden).replace("\n", " "))

@@ -1,0 +1,41 @@
+"""One message of a source, found but not yet read."""
+
+from dataclasses import dataclass
+
+from baitless.mail.labels import Label
+from baitless.mail.limits import UnreadableError
+from baitless.mail.message import Message
+
+Row = dict[str, str | list[str]]
+"""A table row, by the role of each column."""
+Content = bytes | Row | UnreadableError
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Item:
+    """Cheap to make and to send to a worker, where `read` does the costly part."""
+
+    source: str
+    """The file's path, with `#N` (from 1) inside a container, or with `#UID` in an IMAP folder."""
+    content: Content
+    name: str = ""
+    """The name of the collection that the message belongs to."""
+    label: Label | None = None
+    language: str = ""
+
+    @property
+    def size(self) -> int:
+        """Roughly how many bytes the item holds."""
+        if isinstance(self.content, dict):
+            return sum(map(len, self.content.values()))
+        return len(self.content) if isinstance(self.content, bytes) else 0
+
+    def read(self) -> Message:
+        """Raises `UnreadableError`, with the reason, for a record that holds no message."""
+        # Imported here so that a process which only hands out items never loads the parsers.
+        from baitless.mail.reader import read_message
+        from baitless.mail.rows import read_row
+
+        if isinstance(self.content, UnreadableError):
+            raise self.content
+        return read_message(self.content) if isinstance(self.content, bytes) else read_row(self.content)

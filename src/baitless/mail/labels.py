@@ -1,0 +1,31 @@
+"""The three labels, and the ways in which tables, file names and folders spell them."""
+
+import re
+from typing import Literal
+
+Label = Literal["phishing", "legitimate", "spam"]
+LABELS: tuple[Label, ...] = ("phishing", "legitimate", "spam")
+
+_SPELLINGS: dict[Label, str] = {
+    "phishing": "phishing phish phishes fraud fraudulent scam scams malicious",
+    "legitimate": "legitimate legit ham easyham hardham safe benign genuine nonphishing notphishing nonspam notspam",
+    "spam": "spam junk",
+}
+_BY_SPELLING = {spelling: label for label, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_EXTENSIONS = frozenset(
+    "gz bz2 xz zip tar tgz tbz2 txz mbox mbx eml emlx msg txt csv tsv json jsonl ndjson parquet".split()
+)
+
+
+def label_of_word(word: str) -> Label | None:
+    """The label that `word` spells, as in "Safe Email", "easy_ham_2" or "phishing-2024"."""
+    return _BY_SPELLING.get(re.sub(r"e?mails?$|messages?$", "", re.sub(r"[\W\d_]+", "", word.lower())))
+
+
+def split_file_name(file_name: str) -> tuple[str, Label | None]:
+    """The NAME and LABEL of NAME.LABEL.mbox.xz. A file called only by its label, such as ham.mbox, keeps that name."""
+    pieces = file_name.split(".")
+    while len(pieces) > 1 and pieces[-1].lower() in _EXTENSIONS:
+        pieces.pop()
+    label = label_of_word(pieces[-1])
+    return ".".join(pieces[:-1] if label else pieces) or pieces[-1], label

@@ -1,0 +1,58 @@
+"""Every bound on the work that one message can cause. Each lies well above what real mail needs."""
+
+from dataclasses import dataclass
+
+from baitless.errors import InputError
+
+MIB = 1024 * 1024
+
+MAX_MESSAGE_BYTES = 50 * MIB
+MAX_PARTS = 1_000
+MAX_DEPTH = 30
+MAX_HEADER_BYTES = 16 * 1024
+"""Of one header field."""
+MAX_HEADER_LINES = 50_000
+MAX_RECIPIENTS = 1_000
+MAX_TEXT_CHARACTERS = 2_000_000
+MAX_HTML_CHARACTERS = 5 * MIB
+MAX_HTML_NODES = 200_000
+MAX_STYLE_STEPS = 300_000
+"""Style rules read plus selectors tried."""
+MAX_LINKS = 2_000
+MAX_URL_CHARACTERS = 8_192
+MAX_IMAGES = 20
+MAX_PIXELS = 40_000_000
+"""Of all the images and PDF pages that are searched for QR codes."""
+MAX_PDF_PAGES = 10
+MAX_UNPACKED_BYTES = 50 * MIB
+"""Out of compressed RTF, attached archives and attached messages."""
+MAX_ARCHIVE_DEPTH = 4
+"""Layers of compression and archiving around a mailbox, table or message."""
+MAX_TREE_TAGS = 20_000
+"""Building a tree takes quadratic time on unclosed tags; past this many, HTML is read as a stream."""
+
+
+class UnreadableError(InputError):
+    """There is no message to judge: the input is empty, too large, damaged or not mail."""
+
+
+def too_large() -> UnreadableError:
+    return UnreadableError(f"the message is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB")
+
+
+@dataclass(slots=True)
+class Budget:
+    """What is left of each limit. A message shares one with all that is attached to it, so nesting gains nothing."""
+
+    parts: int = MAX_PARTS
+    header_lines: int = MAX_HEADER_LINES
+    text_characters: int = MAX_TEXT_CHARACTERS
+    html_characters: int = MAX_HTML_CHARACTERS
+    html_nodes: int = MAX_HTML_NODES
+    tree_tags: int = MAX_TREE_TAGS
+    style_steps: int = MAX_STYLE_STEPS
+    links: int = MAX_LINKS
+    images: int = MAX_IMAGES
+    pixels: int = MAX_PIXELS
+    pdf_pages: int = MAX_PDF_PAGES
+    unpacked_bytes: int = MAX_UNPACKED_BYTES

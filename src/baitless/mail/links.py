@@ -1,0 +1,92 @@
+"""Finding links in text, and resolving each to the address that a browser would open. Nothing is requested."""
+
+import re
+from collections.abc import Iterator
+
+from ada_url import URL
+
+from baitless.mail.limits import MAX_URL_CHARACTERS
+from baitless.mail.redirects import wrapped_target
+
+_MAX_WRAPPERS = 10
+_SCHEMES = ("http:", "https:", "ftp:", "file:")
+_DEFANGED_SCHEME = re.compile(r"h(?:xx|XX|\*\*)p(s?)(?=\[?:)|HXXP(S?)(?=\[?:)")
+_DEFANGED_MARK = re.compile(r"\[(?:(://|:(?=\]//))|(?<=\w\[)(\.|dot|@)(?=\]\w))\]")
+_DEFANGED_ROUND_DOT = re.compile(r"(?<=\w\w)(?:\(\.\)|\{\.\})(?=\w\w)")
+_DEFANGED_HOST = re.compile(
+    r"(?<![\w@./\]-])(?:[\w-]{1,63}(?:\[\.\]|\.)){0,8}[\w-]{1,63}\[\.\][a-z]{2,24}\b(?![@\[.]\S)\S*"
+)
+_URL_CHARACTER = r"""[^\s<>"`\u2018-\u201f«»\u3001\u3002\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f]"""
+# Searching for a literal is many times faster than for alternatives, so matches start at the "://" or "ww.".
+_AFTER_SCHEME = re.compile(rf"://{_URL_CHARACTER}+")
+_SCHEME_BEFORE = re.compile(r"(?:https?|ftp)\Z", re.I)
+_WWW = re.compile(rf"\.(?<=[wW]{{3}}\.)(?<![A-Za-z0-9@./=-]....)[\w-]+\.\w{_URL_CHARACTER}*")
+_END_OF_HOST = re.compile(r"(://(?:[^/?#@]*@)?(?:\[[\w:.]+\]|[^/?#()\[\]{}|,;'*!]*))(.?)")
+_BARE_HOST = re.compile(r"(?:[\w-]+\.)+(?!(?:html?|php|aspx?|jpe?g|png|gif|pdf)\b)[a-z]{2,24}(?:[/?#:]|\Z)", re.I)
+_CLOSERS = {")": "(", "]": "[", "}": "{"}
+
+
+def refang(text: str) -> str:
+    """Undo the `hxxp` and `[.]` with which analysts disarm addresses."""
+    if "xxp" in text or "XXp" in text or "XXP" in text or "**p" in text:
+        text = _DEFANGED_SCHEME.sub(lambda match: "https" if match[1] or match[2] else "http", text)
+    if "[" in text:
+        text = _DEFANGED_MARK.sub(lambda match: match[1] or match[2].replace("dot", "."), text)
+    return _DEFANGED_ROUND_DOT.sub(".", text) if "(.)" in text or "{.}" in text else text
+
+
+def _parse(target: str, base: str = "") -> URL | None:
+    try:
+        url = URL(target, base) if base else URL(target)
+    except ValueError:
+        return None
+    return url if url.protocol in _SCHEMES and url.hostname.strip(".") else None
+
+
+def resolve(target: str, base: str = "") -> tuple[str, str] | None:
+    """The final address and host of a link's `target`, or None if it leads to no host (mailto:, #top, nonsense)."""
+    target = refang(target.strip())
+    url = _parse(target, base)
+    if url is None and target.startswith(("//", "\\\\")):
+        url = _parse(f"https:{target}")
+    elif url is None and _BARE_HOST.match(target[:300]):
+        url = _parse(f"http://{target}")
+    if url is None:
+        return None
+    for _ in range(_MAX_WRAPPERS):
+        inner = wrapped_target(url.hostname.rstrip("."), url.pathname + url.search + url.hash)
+        if not inner or (unwrapped := _parse(inner)) is None:
+            break
+        url = unwrapped
+    return url.href[:MAX_URL_CHARACTERS], url.hostname.rstrip(".")
+
+
+def _without_punctuation(url: str) -> str:
+    """Drop what belongs to the sentence: a full stop, or a closing bracket that the address did not open."""
+    host = _END_OF_HOST.search(url)
+    if host and host[2] not in "/?#":
+        url = url[: host.end(1)]
+    url = url[:MAX_URL_CHARACTERS].partition("](")[0]
+    for _ in range(10):
+        url = url.rstrip(".,;:!?'*|…")
+        if url[-1:] not in _CLOSERS or url.count(url[-1]) <= url.count(_CLOSERS[url[-1]]):
+            break
+        url = url[:-1]
+    return url
+
+
+def find_urls(text: str) -> Iterator[str]:
+    """The addresses that a mail client would make clickable in plain `text`, and those that an analyst disarmed."""
+    disarmed = _DEFANGED_HOST.findall(text) if "[.]" in text else []
+    text = refang(text)
+    position = 0
+    while match := _AFTER_SCHEME.search(text, position):
+        position = match.end()
+        if scheme := _SCHEME_BEFORE.search(text, max(0, match.start() - 5), match.start()):
+            yield _without_punctuation(scheme[0] + match[0])
+            if (markdown := match[0].find("](", 0, 500)) >= 0 and len(match[0]) < MAX_URL_CHARACTERS:
+                position = match.start() + markdown
+    for match in _WWW.finditer(text):
+        yield _without_punctuation(f"http://www{match[0]}")
+    for address in disarmed:
+        yield _without_punctuation(f"http://{refang(address)}")

@@ -1,0 +1,143 @@
+"""Bytes to a Message, read the way its recipient sees it."""
+
+from baitless.mail import limits
+from baitless.mail.attachments import read_attachment
+from baitless.mail.calendar import read_calendar
+from baitless.mail.charsets import decode_text, html_charset
+from baitless.mail.draft import Draft
+from baitless.mail.headers import decode_bytes
+from baitless.mail.html import looks_like_html, read_html
+from baitless.mail.limits import UnreadableError
+from baitless.mail.message import Message
+from baitless.mail.mime import Part, parse_mime
+from baitless.mail.saved import OUTLOOK_MAGIC, TNEF_MAGIC, foreign_format, header_start, to_wire_form
+from baitless.mail.transfer import unflow
+
+__all__ = ["UnreadableError", "read_message"]
+
+_KEPT_FIELDS = (
+    "subject", "from", "sender", "reply-to", "return-path", "to", "cc", "delivered-to", "date", "list-id",
+    "authentication-results",
+)  # fmt: skip
+_PLAIN_TYPES = (
+    "text/plain", "text/enriched", "text/markdown", "text/rfc822-headers", "message/delivery-status",
+    "message/disposition-notification", "message/feedback-report",
+)  # fmt: skip
+_HTML_TYPES = ("text/html", "application/xhtml+xml")
+_ENCRYPTED_TYPES = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
+
+
+def read_message(raw: bytes) -> Message:
+    """Read one message in any saved form: .eml, .emlx, Outlook .msg, or bare text or HTML.
+
+    Damage and limits show in the result's `notes` and `incomplete`. Raises `UnreadableError` only if `raw` is empty,
+    past the size limit, or not mail at all.
+    """
+    if len(raw) > limits.MAX_MESSAGE_BYTES:
+        raise limits.too_large()
+    draft = Draft()
+    try:
+        read_into(bytes(raw), draft)
+        return draft.finish()
+    except UnreadableError:
+        raise
+    except Exception as cause:  # A fault of ours or of a library must not end a batch or a mail server's worker.
+        raise UnreadableError(f"the message could not be read ({type(cause).__name__}: {cause})") from cause
+
+
+def read_into(raw: bytes, draft: Draft) -> None:
+    """Add all of the message `raw` to `draft`."""
+    if raw.startswith((OUTLOOK_MAGIC, TNEF_MAGIC)):
+        from baitless.mail.outlook import read_outlook
+
+        read_outlook(raw, draft, read_into)
+        return
+    raw, transcoded = to_wire_form(raw)
+    if not raw or raw.isspace():
+        raise UnreadableError("the message is empty")
+    if kind := foreign_format(raw):
+        raise UnreadableError(f"this is {kind}, not a mail message")
+    start = header_start(raw)
+    if start is None:
+        add_bare_body(decode_text(raw, html_charset(raw)), draft)
+        return
+    root = parse_mime(raw[start:], draft)
+    charset = "utf-8" if transcoded else root.charset()
+    for name in _KEPT_FIELDS:
+        if name in root.headers:
+            draft.fields[name] = [decode_bytes(value, charset) for value in root.headers[name][:50]]
+    _read_part(root, draft, is_root=True)
+
+
+def add_bare_body(body: str, draft: Draft) -> None:
+    """Add a body whose type is not declared."""
+    if looks_like_html(body):
+        read_html(body, draft)
+    else:
+        draft.add_text(body)
+
+
+def _read_part(part: Part, draft: Draft, *, is_root: bool = False) -> None:
+    if part.type in _ENCRYPTED_TYPES:
+        draft.unread("the message is encrypted or sealed, so its content was not read")
+    if part.type == "multipart/alternative" and part.children:
+        _read_alternatives(part.children, draft)
+    elif part.children:
+        for child in part.children:
+            _read_part(child, draft)
+    elif _is_body(part, is_root=is_root):
+        _read_body(part, draft)
+    else:
+        read_attachment(part.disposition()[1], part.type, part.content(), draft, read_into, part.charset())
+
+
+def _is_body(part: Part, *, is_root: bool = False) -> bool:
+    if part.type.startswith("multipart/"):
+        return True
+    if part.type not in (*_PLAIN_TYPES, *_HTML_TYPES, "text/calendar") and not (is_root and part.type[:5] == "text/"):
+        return False
+    disposition, name = part.disposition()
+    return disposition != "attachment" and (not name or disposition == "inline" or is_root)
+
+
+def _richness(part: Part) -> int:
+    if part.children:
+        return max(map(_richness, part.children))
+    return 0 if not _is_body(part) or part.type == "text/calendar" else 2 if part.type in _HTML_TYPES else 1
+
+
+def _read_alternatives(parts: list[Part], draft: Draft) -> None:
+    """Read the last of the richest versions that shows anything, and the files that any version carries."""
+    before = draft.shown
+    for part in sorted(reversed(parts), key=_richness, reverse=True):
+        if draft.shown == before:
+            _read_part(part, draft)
+        else:
+            _read_files_only(part, draft)
+
+
+def _read_files_only(part: Part, draft: Draft) -> None:
+    for child in part.children:
+        _read_files_only(child, draft)
+    if not _is_body(part):
+        _read_part(part, draft)
+    elif part.type == "text/calendar":
+        read_calendar(decode_text(part.content(), part.charset()), draft, shown=False)
+
+
+def _read_body(part: Part, draft: Draft) -> None:
+    content = part.content()
+    if part.type in _HTML_TYPES:
+        labels = [part.charset(), html_charset(content)]
+        # "us-ascii" is what senders' libraries write when they were told nothing.
+        read_html(decode_text(content, *(labels[::-1] if "ascii" in labels[0].lower() else labels)), draft)
+        return
+    text = decode_text(content, part.charset())
+    if part.type == "text/calendar":
+        read_calendar(text, draft, shown=True)
+    elif part.type not in _PLAIN_TYPES or "content-type" not in part.headers:
+        add_bare_body(text, draft)
+    elif part.parameters.get("format", "").lower() == "flowed" and len(text) <= draft.budget.text_characters:
+        draft.add_text(unflow(text, delete_space=part.parameters.get("delsp", "").lower() == "yes"))
+    else:
+        draft.add_text(text)

@@ -1,0 +1,82 @@
+"""Undoing the redirects that mail gateways and search engines wrap around links, without requesting anything.
+
+A wrapper is undone only on its vendor's own host: anywhere else, the same query string is a disguise.
+"""
+
+import re
+from collections.abc import Callable
+from urllib.parse import unquote
+
+from baitless.mail.transfer import decode_base64
+
+_RUN_LENGTHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+# Google's own country domains. A pattern such as google.* would also match names that others can register.
+_GOOGLE_SUFFIXES = (
+    "com ad ae at be bg ca ch cl cz de dk ee es fi fr gr hr hu ie is it lt lu lv nl no pl pt ro rs ru se si sk "
+    "co.id co.il co.in co.jp co.ke co.kr co.nz co.th co.uk co.ve co.za com.ar com.au com.bd com.br com.co com.eg "
+    "com.hk com.mx com.my com.ng com.pe com.ph com.pk com.sa com.sg com.tr com.tw com.ua com.vn"
+)
+
+
+def _parameter(rest: str, *names: str) -> str:
+    """The first of `names` in the query of `rest`, still percent-encoded."""
+    pairs = [pair.partition("=") for pair in rest.partition("?")[2].partition("#")[0].split("&")]
+    return next((value for name in names for key, _, value in pairs if key.removeprefix("amp;") == name), "")
+
+
+def _query(path: str, *names: str) -> Callable[[str], str]:
+    return lambda rest: unquote(_parameter(rest, *names)) if rest.startswith(path) else ""
+
+
+def _from_base64url(text: str) -> str:
+    return decode_base64(text.replace("-", "+").replace("_", "/").encode()).decode("utf-8", "replace")
+
+
+def _proofpoint(rest: str) -> str:
+    if rest.startswith("/v1/"):
+        return unquote(_parameter(rest, "u"))
+    if rest.startswith("/v2/"):
+        return unquote(_parameter(rest, "u").replace("-", "%").replace("_", "/"))
+    if not rest.startswith("/v3/__"):
+        return ""
+    # Version 3 puts * for each special character, or **X for a run of them, and lists them in base64 at the end.
+    target, marker, tail = rest.removeprefix("/v3/__").rpartition("__;")
+    if not marker:
+        return tail.removesuffix("__")
+    removed = iter(_from_base64url(unquote(tail).partition("!")[0]))
+
+    def restore(stars: re.Match[str]) -> str:
+        return "".join(next(removed, "") for _ in range(_RUN_LENGTHS.index(stars[1]) + 2 if stars[1] else 1))
+
+    return re.sub(r"\*(?:\*([A-Za-z0-9_-]))?", restore, target)
+
+
+def _google(rest: str) -> str:
+    if amp := re.match(r"/amp/(s/)?(.+)", rest):
+        return ("https://" if amp[1] else "http://") + unquote(amp[2])
+    target = _query("/url?", "q", "url")(rest)
+    return f"https://www.google.com/{target.lstrip('/')}" if target.startswith(("amp/", "/amp/")) else target
+
+
+def _bing(rest: str) -> str:
+    target = _parameter(rest, "u")
+    return _from_base64url(target[2:]) if rest.startswith("/ck/a") and target.startswith("a1") else ""
+
+
+_WRAPPERS: tuple[tuple[str, Callable[[str], str]], ...] = (
+    (r"(?:[\w-]+\.)*safelinks\.protection\.(?:outlook\.com|office365\.us|outlook\.cn)", _query("/", "url")),
+    (r"urldefense\.(?:proofpoint\.com|com|us)", _proofpoint),
+    (rf"(?:www\.|maps\.|images\.)?google\.(?:{_GOOGLE_SUFFIXES.replace('.', '[.]').replace(' ', '|')})", _google),
+    (r"(?:www\.)?bing\.com", _bing),
+    (r"(?:www\.)?youtube\.com", _query("/redirect", "q")),
+    (r"lm?\.facebook\.com", _query("/l.php", "u")),
+    (r"linkprotect\.cudasvc\.com", _query("/url", "a")),
+    (r"secure-web\.cisco\.com", lambda rest: unquote(rest.rpartition("/")[2])),
+)
+_WRAPPER_HOST = re.compile("|".join(f"({host})" for host, _ in _WRAPPERS))
+
+
+def wrapped_target(host: str, rest: str) -> str:
+    """Where a known redirector at `host` sends a browser that asks for `rest` (path, query and fragment), or ""."""
+    vendor = _WRAPPER_HOST.fullmatch(host)
+    return _WRAPPERS[vendor.lastindex - 1][1](rest) if vendor and vendor.lastindex else ""

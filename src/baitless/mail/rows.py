@@ -1,0 +1,63 @@
+"""A table row to a Message."""
+
+import re
+from mimetypes import MimeTypes
+from functools import cache
+
+from baitless.mail.draft import Draft
+from baitless.mail.glyphs import one_line, without_surrogates
+from baitless.mail.headers import BLANK_LINE, WELL_KNOWN_FIELD
+from baitless.mail.items import Row
+from baitless.mail.limits import MAX_MESSAGE_BYTES, MAX_PARTS, UnreadableError, too_large
+from baitless.mail.message import Attachment, Message
+from baitless.mail.reader import add_bare_body, read_into
+
+_FIELDS = {"subject": "subject", "sender": "from", "reply_to": "reply-to", "recipients": "to", "date": "date"}
+_LEADING_SUBJECT = re.compile(r"\s*subject ?:[ \t]*([^\r\n]{0,300})[\r\n]", re.I)
+
+
+@cache
+def _types_by_extension() -> dict[str, str]:
+    """Python's own table, not the system's, so that every machine reads a row alike."""
+    return MimeTypes().types_map[True]
+
+
+def _text(row: Row, role: str) -> str:
+    value = row.get(role, "")
+    return without_surrogates(value if isinstance(value, str) else ", ".join(value))
+
+
+def _is_whole_message(body: bytes) -> bool:
+    head = BLANK_LINE.split(body[:65_536].lstrip(), maxsplit=1)[0]
+    return bool(re.match(rb"[\w-]+:|From ", head)) and len(set(WELL_KNOWN_FIELD.findall(head))) >= 3
+
+
+def read_row(row: Row) -> Message:
+    """Read a row whose body is plain text, HTML, or a whole message with its headers."""
+    body = _text(row, "body")
+    if len(body) > MAX_MESSAGE_BYTES:
+        raise too_large()
+    draft = Draft()
+    if "subject" not in row and _is_whole_message(raw := body.encode()):
+        read_into(raw, draft)
+    else:
+        if "subject" not in row and (subject := _LEADING_SUBJECT.match(body)):
+            draft.fields["subject"], body = [subject[1]], body[subject.end() :]
+        add_bare_body(body, draft)
+    draft.fields |= {field: [value] for role, field in _FIELDS.items() if (value := _text(row, role).strip())}
+    links = row.get("links", [])
+    if isinstance(links, str):  # Some public sets put a count here, which holds no address and adds nothing.
+        draft.add_links_in(re.sub(r"[,;|'](?=\s*'?h..ps?:)", " ", links), "anchor")
+    else:
+        for link in links:
+            draft.add_link(link)
+    names = row.get("attachments", [])
+    if isinstance(names, str):
+        names = [name.strip("[]'\" ") for name in re.split(r"[,;|\n]", names) if re.search(r"\.[A-Za-z]", name)]
+    for name in map(one_line, names[:MAX_PARTS]):
+        kind = _types_by_extension().get(f".{name.rpartition('.')[2].lower()}", "application/octet-stream")
+        draft.attachments.append(Attachment(name=name, type=kind))
+    message = draft.finish()
+    if message == Message():
+        raise UnreadableError("the row holds no message: its text is empty")
+    return message

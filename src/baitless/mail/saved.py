@@ -1,0 +1,76 @@
+"""The forms in which people save one message, reduced to the bytes that were sent."""
+
+import re
+
+from baitless.mail.charsets import unicode_codec
+from baitless.mail.headers import BLANK_LINE, WELL_KNOWN_FIELD
+
+OUTLOOK_MAGIC = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+TNEF_MAGIC = b"\x78\x9f\x3e\x22"
+_OTHER_FORMATS = {
+    b"%PDF-": "a PDF file", b"\x89PNG": "an image", b"\xff\xd8\xff": "an image", b"GIF8": "an image",
+    b"PK\x03\x04": "a zip archive", b"\x1f\x8b": "a gzip file", b"\xfd7zXZ": "an xz file", b"7z\xbc\xaf": "a 7z archive",
+    b"Rar!\x1a": "a RAR archive", b"!BDN": "an Outlook data file (convert it to mbox with readpst)",
+}  # fmt: skip
+_EMLX_COUNT = re.compile(rb"(\d{1,10})[ \t]*\r?\n")
+_EMLX_TRAILER = re.compile(rb"<\?xml[^>]*>\s*(?:<!DOCTYPE plist[^>]*>\s*)?<plist")
+_ANY_FIELD = re.compile(rb"[A-Za-z][\w.-]{0,100}[ \t]*:")
+_ENVELOPE = re.compile(rb">?From \S.{0,300}\d\d:\d\d.{0,40}\n")
+_CONTROL_BYTES = bytes((*range(9), *range(14, 27), *range(28, 32)))
+_TRANSPORT_FIELDS = {b"received", b"mime-version", b"message-id", b"content-type", b"return-path"}
+_MAX_STRAY_BYTES = 2_000
+HEAD_BYTES = 64 * 1024
+
+
+def to_wire_form(raw: bytes) -> tuple[bytes, bool]:
+    """Undo what editors and mail stores add. Also says whether the text was transcoded to UTF-8."""
+    codec = unicode_codec(raw)
+    if codec == "utf-8-sig":
+        raw = raw[3:]
+    elif codec:
+        raw = raw.decode(codec, "replace").encode("utf-8", "replace")
+    head = raw[:4096]
+    if b"\r\r\n" in head:
+        raw = raw.replace(b"\r\r\n", b"\r\n")
+    elif head.count(b"\r") > 2 * head.count(b"\n"):
+        raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if (count := _EMLX_COUNT.match(raw)) and _ANY_FIELD.match(raw, count.end()):
+        # The count is wrong once line ends have been converted, so the trailer itself marks the end.
+        trailer = raw.rfind(b"<?xml", max(0, len(raw) - HEAD_BYTES))
+        raw = raw[count.end() : trailer if trailer > 0 and _EMLX_TRAILER.match(raw, trailer) else None]
+    return raw.rstrip(b"\x1a"), codec not in (None, "utf-8-sig")
+
+
+def header_start(raw: bytes) -> int | None:
+    """Where the headers begin, past any stray lines; None for bare text or HTML."""
+    head = raw[:HEAD_BYTES]
+    start = len(head) - len(head.lstrip())
+    if envelope := _ENVELOPE.match(head, start):
+        start = envelope.end()
+    first = start
+    while start - first <= _MAX_STRAY_BYTES:
+        blank = BLANK_LINE.search(head, start)
+        block = head[start : blank.start() if blank else None]
+        if start == first and _ANY_FIELD.match(block):
+            if WELL_KNOWN_FIELD.search(block) or (not blank and len(raw) > HEAD_BYTES):
+                return start
+        elif (field := WELL_KNOWN_FIELD.search(block)) and field.start() <= _MAX_STRAY_BYTES:
+            names = {name.lower() for name in WELL_KNOWN_FIELD.findall(block)}
+            # Pasted text often quotes From, To and Subject under a covering note, which must not be lost.
+            strays = len(head[first : start + field.start()].strip().splitlines())
+            if len(names) >= 3 and (names & _TRANSPORT_FIELDS or strays <= 1):
+                return start + field.start()
+        if not blank:
+            break
+        start = blank.end()
+    return None
+
+
+def foreign_format(raw: bytes) -> str:
+    """What `raw` is, if it is plainly not text; else ""."""
+    for magic, name in _OTHER_FORMATS.items():
+        if raw.startswith(magic):
+            return name
+    sample = raw[:4096]
+    controls = len(sample) - len(sample.translate(None, _CONTROL_BYTES))
+    return "binary data" if controls > max(1, 0.03 * len(sample)) and header_start(raw) is None else ""
