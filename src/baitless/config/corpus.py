@@ -22,20 +22,20 @@ class SourceSettings:
     language: str | None = None
     """For messages that state none; by default it is guessed from the text."""
     mask: tuple[str, ...] = ()
-    """Words and addresses that give the source away. They are removed, whatever their case."""
+    """Words and addresses that give the source away. A word is removed; an address becomes a made-up one."""
     own_domains: tuple[str, ...] = ()
     """Domains of the mailbox that collected the mail. Each message gets a made-up domain in their place."""
-    remove: tuple[str, ...] = ()
-    """Regular expressions for passages to remove from the subject and the text."""
+    replace: dict[str, str] = field(default_factory=dict)
+    """Regular expressions, and the plain text to put in their place. They ignore case, as masks do."""
 
     def __post_init__(self) -> None:
         require(self.weight is None or self.weight >= 0, f"a source's weight cannot be {self.weight}")
         require(all(word.strip() for word in self.mask + self.own_domains), "a source cannot mask an empty word")
-        for pattern in self.remove:
+        for pattern in self.replace:
             try:
                 re.compile(pattern)
             except re.error as error:
-                require(False, f"{pattern!r} in a source's `remove` is not a regular expression: {error}")
+                require(False, f"{pattern!r} in a source's `replace` is not a regular expression: {error}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,8 @@ class CorpusConfig:
 
     def __post_init__(self) -> None:
         require(
-            min(self.validation_fraction, self.test_fraction) >= 0 and self.validation_fraction + self.test_fraction < 1,
+            min(self.validation_fraction, self.test_fraction) >= 0
+            and self.validation_fraction + self.test_fraction < 1,
             "corpus.validation_fraction and corpus.test_fraction cannot be negative, and must add up to less than 1",
         )
         require(self.seed >= 0, "corpus.seed cannot be negative")
@@ -79,7 +80,7 @@ class CorpusConfig:
             language=next((each.language for each in latest if each.language is not None), ""),
             mask=tuple(word for each in found for word in each.mask),
             own_domains=tuple(domain for each in found for domain in each.own_domains),
-            remove=tuple(pattern for each in found for pattern in each.remove),
+            replace={pattern: text for each in found for pattern, text in each.replace.items()},
         )
 
 

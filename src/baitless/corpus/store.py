@@ -2,11 +2,13 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from baitless.config.corpus import CorpusConfig
+from baitless.config.loading import from_table
 from baitless.errors import InputError, require_extra
 from baitless.mail.message import Message, from_dict
 from baitless.storage import read_versioned_json, sha256_of
@@ -31,6 +33,11 @@ class Record:
     synthetic: bool
     message: Message
 
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Record":
+        fields = {name: row[name] for name in cls.__dataclass_fields__}
+        return cls(**fields | {"message": from_dict(json.loads(row["message"]))})
+
 
 def is_corpus(path: str | os.PathLike[str]) -> bool:
     return (Path(path) / MANIFEST).is_file()
@@ -38,6 +45,19 @@ def is_corpus(path: str | os.PathLike[str]) -> bool:
 
 def split_file(folder: Path, split: Split) -> Path:
     return folder / f"{split}.parquet"
+
+
+def check_replaceable(folder: Path) -> None:
+    """Raise InputError unless `folder` is new, empty, or holds an earlier corpus and nothing else."""
+    if not folder.exists():
+        return
+    if not folder.is_dir() or (not is_corpus(folder) and any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not a corpus: choose a new or empty folder")
+    if folder.samefile(Path.cwd()):
+        raise InputError("the corpus cannot replace the current folder: choose a new one")
+    ours = {folder / MANIFEST, *(split_file(folder, split) for split in SPLITS)}
+    if foreign := sorted(set(folder.iterdir()) - ours):
+        raise InputError(f"{foreign[0]} is not part of the corpus, and a new build would delete it: move it away")
 
 
 @dataclass(frozen=True)
@@ -53,7 +73,9 @@ class Corpus:
         require_extra("train", "pyarrow")
         path = Path(folder)
         if not is_corpus(path):
-            raise InputError(f"{path} is not a built corpus: it has no {MANIFEST}; make one with `baitless corpus build`")
+            raise InputError(
+                f"{path} is not a built corpus: it has no {MANIFEST}; make one with `baitless corpus build`"
+            )
         manifest = read_versioned_json(path / MANIFEST, FORMAT_VERSION)
         for split in SPLITS:
             try:
@@ -67,6 +89,11 @@ class Corpus:
                 raise InputError(f"the corpus {path} is damaged: {file.name} does not match its hash")
         return cls(path, manifest)
 
+    @property
+    def config(self) -> CorpusConfig:
+        """The settings that it was built with."""
+        return from_table(CorpusConfig, self.manifest["config"], "corpus")
+
     def count(self, split: Split, label: str | None = None) -> int:
         """How many messages the split holds, in all or with one label."""
         counts = self.manifest["splits"][split]
@@ -74,14 +101,14 @@ class Corpus:
 
     def texts(self, split: Split) -> Iterator[str]:
         """Model input as it was rendered at build time, for every label, in the order of `records`."""
-        return (row["text"] for row in self._rows(split, ["text"]))
+        return (row["text"] for row in self.rows(split, ["text"]))
 
     def records(self, split: Split) -> Iterator[Record]:
         """Stream the split, spam and unlabelled mail included, in the order in which it was read."""
-        for row in self._rows(split, list(Record.__dataclass_fields__)):
-            yield Record(**row | {"message": from_dict(json.loads(row["message"]))})
+        return map(Record.from_row, self.rows(split, list(Record.__dataclass_fields__)))
 
-    def _rows(self, split: Split, columns: list[str]) -> Iterator[dict[str, Any]]:
+    def rows(self, split: Split, columns: list[str] | None = None) -> Iterator[dict[str, Any]]:
+        """The stored columns: those of a Record, with `message` as JSON, and `text`."""
         import pyarrow.parquet as pq
 
         with pq.ParquetFile(split_file(self.folder, split)) as file:

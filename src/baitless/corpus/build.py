@@ -1,0 +1,205 @@
+"""From raw mail to a built corpus, in two passes over a spool file so that only the index stays in memory."""
+
+import os
+import pickle
+import tempfile
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from baitless.config.corpus import CorpusConfig, matches
+from baitless.corpus import duplicates, splits
+from baitless.corpus.intake import Prepared, Skipped, prepare
+from baitless.corpus.shortcuts import ShortcutFinder
+from baitless.corpus.splits import LABELS, SKIP_REASONS, Index, Numbers
+from baitless.corpus.store import FORMAT_VERSION, MANIFEST, SPLITS, Corpus, check_replaceable, is_corpus, split_file
+from baitless.errors import InputError, require_extra
+from baitless.mail.parallel import ordered_map
+from baitless.mail.sources import Item, TableOptions, iter_items
+from baitless.progress import SILENT, Progress
+from baitless.storage import atomic_folder, write_json
+from baitless.text.render import RENDERER_VERSION
+
+_SHORTCUTS_SHOWN = 6
+
+
+def build_corpus(
+    sources: Sequence[str | os.PathLike[str]],
+    out: Path,
+    config: CorpusConfig | None = None,
+    *,
+    table_options: TableOptions | None = None,
+    jobs: int | None = None,
+    progress: Progress = SILENT,
+) -> Corpus:
+    """Read, clean, de-duplicate and split `sources` into `out`, which must be new, empty or an earlier corpus.
+
+    The result depends on the mail and `config` alone, not on `jobs` (by default, all cores). If the build fails, `out`
+    is left as it was.
+    """
+    require_extra("train", "pyarrow")
+    config, out = config or CorpusConfig(), Path(out)
+    _check_paths(sources, out)
+    skipped: list[Skipped] = []
+    names: Counter[str] = Counter()
+    with atomic_folder(out) as folder, tempfile.TemporaryFile(dir=folder) as spool:
+        items = _items(sources, table_options, config, out, names)
+        results = ordered_map(partial(prepare, config), items, jobs)
+        index = _read(results, spool, skipped, config, progress)
+        places = splits.assign(index, config)
+        if not (places >= 0).any():
+            raise InputError(f"every message was skipped, the first as: {SKIP_REASONS[int(places[0])]}")
+        spool.seek(0)
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "renderer_version": RENDERER_VERSION,
+            "config": asdict(config),
+            "inputs": [os.fspath(source) for source in sources],
+            "read": len(places) + len(skipped),
+            "excluded": {name: count for name, count in names.items() if matches(name, config.excluded_sources)},
+            **_write(spool, folder, index, places, skipped, config, progress),
+        }
+        write_json(folder / MANIFEST, manifest)
+    corpus = Corpus.open(out)
+    for warning in _warnings(corpus, config, index, names):
+        progress.warn(warning)
+    return corpus
+
+
+def _check_paths(sources: Sequence[str | os.PathLike[str]], out: Path) -> None:
+    if isinstance(sources, str | os.PathLike) or not sources:
+        raise InputError("a corpus is built from a list of one or more files or folders")
+    for source in sources:
+        if is_corpus(source):
+            raise InputError(f"{source} is a built corpus, not raw mail")
+        if "://" not in os.fspath(source) and os.fspath(source) != "-" and not Path(source).exists():
+            raise InputError(f"{source} does not exist")
+    check_replaceable(out)
+
+
+def _items(
+    sources: Sequence[str | os.PathLike[str]],
+    table_options: TableOptions | None,
+    config: CorpusConfig,
+    out: Path,
+    names: Counter[str],
+) -> Iterator[Item]:
+    """Every item that is not excluded. `names` counts all of them by source."""
+    for source in sources:
+        # An earlier build inside a source folder is not mail.
+        root, built = Path(source).resolve(), out.resolve()
+        inside = f"{Path(source) / built.relative_to(root)}{os.sep}" if built.is_relative_to(root) else None
+        for item in iter_items(os.fspath(source), table_options):
+            if inside and item.source.startswith(inside):
+                continue
+            names[item.name] += 1
+            if not matches(item.name, config.excluded_sources):
+                yield item
+
+
+def _read(
+    results: Iterable[Prepared | Skipped],
+    spool: IO[bytes],
+    skipped: list[Skipped],
+    config: CorpusConfig,
+    progress: Progress,
+) -> Index:
+    positions: dict[str, int] = {}
+    numbers, signatures = array("q"), bytearray()
+    with progress.task("Reading mail") as task:
+        for result in results:
+            if isinstance(result, Skipped):
+                skipped.append(result)
+                continue
+            pickle.dump(result, spool)
+            source = positions.setdefault(result.source, len(positions))
+            numbers.extend((source, LABELS.index(result.label), result.date.toordinal() if result.date else 0))
+            numbers.append(result.digest)
+            signatures += result.signature
+            task.advance()
+    if not positions:
+        cause = f"; {skipped[0].id}: {skipped[0].reason}" if skipped else ""
+        raise InputError(f"the sources hold no mail that can be used{cause}")
+    sources, labels, days, digests = np.frombuffer(numbers, np.int64).reshape(-1, 4).T
+    return Index(
+        source_names=list(positions),
+        sources=sources,
+        labels=labels,
+        days=days,
+        digests=digests,
+        clusters=duplicates.find_clusters(duplicates.stack(signatures), config.similarity),
+        synthetic=np.array([config.settings_for(name).synthetic for name in positions])[sources],
+    )
+
+
+def _write(
+    spool: IO[bytes],
+    folder: Path,
+    index: Index,
+    places: Numbers,
+    skipped: list[Skipped],
+    config: CorpusConfig,
+    progress: Progress,
+) -> dict[str, Any]:
+    """Write the splits, and return what the manifest says about them."""
+    from baitless.corpus.writer import SplitWriter
+
+    settings = {name: config.settings_for(name) for name in index.source_names}
+    training = np.flatnonzero(places == splits.TRAIN)
+    finder = ShortcutFinder(
+        Counter((index.source_names[index.sources[row]], LABELS[index.labels[row]] or "") for row in training)
+    )
+    conflicting = np.isin(index.clusters, splits.conflicting_clusters(index)) & ~index.synthetic
+    conflicts: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    with ExitStack() as stack, progress.task("Writing splits", len(places)) as task:
+        writers = [stack.enter_context(closing(SplitWriter(split_file(folder, split)))) for split in SPLITS]
+        for place, cluster, in_conflict in zip(places, index.clusters, conflicting, strict=True):
+            prepared: Prepared = pickle.load(spool)
+            if in_conflict and prepared.label:
+                conflicts[int(cluster)][prepared.label].append(prepared.id)
+            if place < 0:
+                skipped.append(Skipped(prepared.id, SKIP_REASONS[place]))
+            else:
+                writers[place].add(prepared.row(int(cluster), settings[prepared.source]))
+            if place == splits.TRAIN:
+                year = str(prepared.date.year) if prepared.date else ""
+                finder.add(prepared.source, prepared.label, prepared.text, year, prepared.missing)
+            task.advance()
+    summaries = {split: writer.summary() for split, writer in zip(SPLITS, writers, strict=True)}
+    return {
+        "messages": int((places >= 0).sum()),
+        "clusters": len(np.unique(index.clusters[places >= 0])),
+        "characters": summaries["train"]["characters"],
+        "splits": summaries,
+        "shortcuts": [asdict(shortcut) for shortcut in finder.shortcuts()],
+        "label_conflicts": [{"cluster": cluster, "labels": dict(labels)} for cluster, labels in conflicts.items()],
+        "skipped": [{"id": each.id, "reason": each.reason} for each in skipped],
+    }
+
+
+def _warnings(corpus: Corpus, config: CorpusConfig, index: Index, names: Counter[str]) -> Iterator[str]:
+    for setting in ("calibration_sources", "excluded_sources"):
+        for pattern in getattr(config, setting):
+            if not any(matches(name, [pattern]) for name in names):
+                yield f"corpus.{setting} names {pattern!r}, which matches no source"
+    if unlabelled := sum(corpus.count(split, "unlabelled") for split in SPLITS):
+        yield f"{unlabelled:,} messages have no label, and serve for pre-training alone: name files NAME.LABEL.mbox"
+    wanted = {"train": 1.0, "validation": config.validation_fraction, "test": config.test_fraction}
+    for label in ("phishing", "legitimate"):
+        lacking = [split for split in SPLITS if wanted.get(split) and not corpus.count(split, label)]
+        synthetic = index.synthetic[index.labels == LABELS.index(label)]
+        if lacking:
+            cause = ", since synthetic mail is only trained on" if len(synthetic) and synthetic.all() else ""
+            yield f"there is no {label} mail in: {', '.join(lacking)}{cause}"
+    shortcuts = corpus.manifest["shortcuts"]
+    for shortcut in shortcuts[:_SHORTCUTS_SHOWN]:
+        yield f"shortcut: {shortcut['text']}"
+    if len(shortcuts) > _SHORTCUTS_SHOWN:
+        yield f"{len(shortcuts) - _SHORTCUTS_SHOWN} smaller shortcuts are listed in {corpus.folder / MANIFEST}"

@@ -1,0 +1,77 @@
+"""The part of a build that runs in worker processes: one item read, cleaned, rendered and hashed."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+from baitless.config.corpus import CorpusConfig, SourceSettings
+from baitless.corpus.cleaning import mask, shorten
+from baitless.corpus.duplicates import signature
+from baitless.corpus.language import guess_language
+from baitless.corpus.shortcuts import missing_fields
+from baitless.mail.message import to_dict
+from baitless.mail.reader import UnreadableError
+from baitless.mail.sources import Item
+from baitless.text.render import render
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Prepared:
+    """A message ready to store. `message` is JSON, `text` is model input, and `digest` is the hash of `text`."""
+
+    id: str
+    source: str
+    label: str | None
+    language: str
+    date: date | None
+    text: str
+    message: str
+    digest: int
+    signature: bytes
+    missing: tuple[str, ...]
+
+    def row(self, cluster: int, settings: SourceSettings) -> dict[str, Any]:
+        """The columns that are stored."""
+        own = {name: getattr(self, name) for name in ("id", "source", "label", "language", "text", "message")}
+        return own | {"cluster": cluster, "weight": settings.weight, "synthetic": settings.synthetic}
+
+
+def prepare(config: CorpusConfig, item: Item) -> Prepared | Skipped:
+    name = _storable(item.source)
+    try:
+        message = item.read()
+    except UnreadableError as error:
+        return Skipped(name, str(error))
+    settings = config.settings_for(item.name)
+    # Masking comes before the last cut, which could otherwise leave half of a masked word behind.
+    message = mask(shorten(message, 2 * config.max_text_characters), settings)
+    message = shorten(message, config.max_text_characters)
+    if not (message.subject or message.text or message.links or message.attachments):
+        return Skipped(name, "no subject, text, link or attachment")
+    rendered = render(message)
+    text = _storable(rendered.text)
+    return Prepared(
+        id=name,
+        source=_storable(item.name),
+        label=item.label,
+        language=item.language or settings.language or guess_language(message.text),
+        date=date.fromisoformat(message.date[:10]) if message.date else None,
+        text=text,
+        message=_storable(json.dumps(to_dict(message), ensure_ascii=False, separators=(",", ":"))),
+        digest=int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), signed=True),
+        signature=signature(message, rendered.body).tobytes(),
+        missing=missing_fields(message),
+    )
+
+
+def _storable(text: str) -> str:
+    # File names that are not UTF-8 arrive with lone surrogates, which Parquet refuses.
+    return text.encode(errors="replace").decode()

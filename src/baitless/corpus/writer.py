@@ -1,0 +1,76 @@
+"""Writing one split's Parquet file, a row group at a time."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from baitless.storage import sha256_of
+
+_ROW_GROUP_MESSAGES = 2048
+_ZSTD_LEVEL = 12
+_PAGE_BYTES = 16 << 20
+
+
+class SplitWriter:
+    """Call `close` to finish the file; `summary` then describes it."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._schema = pa.schema(
+            {
+                "id": pa.string(),
+                "source": pa.string(),
+                "label": pa.string(),
+                "cluster": pa.int64(),
+                "language": pa.string(),
+                "weight": pa.float64(),
+                "synthetic": pa.bool_(),
+                "text": pa.string(),
+                "message": pa.string(),
+            }
+        )
+        self._file = pq.ParquetWriter(
+            path,
+            self._schema,
+            compression="zstd",
+            compression_level=_ZSTD_LEVEL,
+            data_page_size=_PAGE_BYTES,
+            use_dictionary=False,
+            write_statistics=False,
+        )
+        self._rows: list[dict[str, Any]] = []
+        self._characters = 0
+        self._sources: dict[str, Counter[str]] = defaultdict(Counter)
+        self._languages: Counter[str] = Counter()
+
+    def add(self, row: dict[str, Any]) -> None:
+        self._rows.append(row)
+        self._characters += len(row["text"])
+        self._sources[row["source"]][row["label"] or "unlabelled"] += 1
+        self._languages[row["language"] or "unknown"] += 1
+        if len(self._rows) == _ROW_GROUP_MESSAGES:
+            self._flush()
+
+    def _flush(self) -> None:
+        rows, self._rows = self._rows, []
+        if rows:
+            self._file.write_table(pa.Table.from_pylist(rows, self._schema))
+
+    def close(self) -> None:
+        with self._file:
+            self._flush()
+
+    def summary(self) -> dict[str, Any]:
+        """The split's entry in the manifest."""
+        labels = sum(self._sources.values(), Counter[str]())
+        return {
+            "messages": labels.total(),
+            "characters": self._characters,
+            "sha256": sha256_of(self._path),
+            "labels": dict(sorted(labels.items())),
+            "languages": dict(self._languages.most_common()),
+            "sources": {source: dict(counts) for source, counts in sorted(self._sources.items())},
+        }
