@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from baitless import __version__
-from baitless.cli import corpus
+from baitless.cli import corpus, scan
 from baitless.cli.console import print_error
 from baitless.errors import BaitlessError
 
 EXIT_ERROR = 2
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app.command()(scan.scan)
 app.add_typer(corpus.app, name="corpus")
 
 

@@ -4,19 +4,12 @@ import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
-from baitless.text.domains import Domain, table_rows
+from baitless.text.domains import Domain, table, table_rows
 from baitless.text.normalise import simplify
 
 _WORD = re.compile(r"[^\W_]+")
 _LONGEST_NAME_WORDS = 4
 _TYPOS = (("rn", "m"), ("vv", "w"), ("0", "o"), ("1", "l"), ("i", "l"), ("3", "e"), ("5", "s"), ("4", "a"))
-# Words that may stand beside an everyday-word brand in a sender's name without making it someone else's name.
-_ROLE_WORDS = frozenset(
-    "account accounts alert alerts app bank banking banco billing card care center centre com customer de delivery "
-    "department express help helpdesk id inc info kundenservice mail member my no noreply notice notification "
-    "notifications official online pay reply rewards secure security service services store support team the "
-    "update wallet".split()
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +79,7 @@ def brands_in(text: str) -> list[Brand]:
 def brands_claimed_by(name: str) -> list[Brand]:
     """The brands that a sender's simplified display name claims to be. "Chase Alerts" does; "Chase Miller" does not."""
     index = _index()
-    core = "".join(word for word in _WORD.findall(name) if word not in _ROLE_WORDS)
+    core = "".join(word for word in _WORD.findall(name) if word not in table("generic-words"))
     exact = index.by_everyday_name.get(core) or index.by_name.get(core) or index.by_label_shape.get(_shape(core))
     return [exact] if exact else brands_in(name)
 

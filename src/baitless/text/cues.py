@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from baitless.mail.lookalikes import disguised_words
 from baitless.mail.message import Message
 from baitless.text.brands import imitated_by, owners_of
 from baitless.text.domains import domain_of, domain_of_address, is_registrable, table
@@ -17,10 +18,24 @@ from baitless.text.sender import Sender
 
 _SHOWN_HOST = re.compile(r"(?:https?://|(?=www\.))([\w-]+(?:\.[\w-]+)+)(?:[/?#:]\S*)?")
 _ADDRESS = re.compile(r"[\w.+-]@([\w-]+(?:\.[\w-]+)+)")
-_PLANTED_PAGE = re.compile(r"//[^/]+/(?:[^?#]*/)?(?:wp-(?:admin|includes)/|wp-content/(?!uploads/\d)|\.[a-z]|cgi-bin/|~)")
-_MIXED_SCRIPT = re.compile("[a-zA-Z][\u0370-\u03bb\u03bd-\u052f]|[\u0370-\u03bb\u03bd-\u052f][a-zA-Z]|[\U0001d400-\U0001d7ff]")
-_DOUBLE_SUFFIX = re.compile(r"\.(?:pdf|docx?|xlsx?|jpe?g|png|txt)[ _.]*\.(?!pdf|docx?|xlsx?|jpe?g|png|txt|asc|sig|p7|gz)\w+$")
+_PLANTED_PAGE = re.compile(
+    r"//[^/]+/(?:[^?#]*/)?(?:wp-(?:admin|includes)/|wp-content/(?!uploads/\d)|\.[a-z]|cgi-bin/|~)"
+)
+_DOUBLE_SUFFIX = re.compile(
+    r"\.(?:pdf|docx?|xlsx?|jpe?g|png|txt)[ _.]*\.(?!pdf|docx?|xlsx?|jpe?g|png|txt|asc|sig|p7|gz)\w+$"
+)
 _MAX_QUOTED_CHARACTERS = 80
+
+CUE_CODES = (
+    *("no_sender", "free_mail_sender", "invalid_sender", "hosted_sender", "brand_sender", "provider_sender"),
+    *("lookalike_sender", "unrelated_sender", "institution_sender", "cheap_sender", "generated_sender"),
+    *("name_fits_domain", "name_fits_mailbox", "text_names_domain", "brand_name_mismatch", "brand_in_text"),
+    *("address_in_name", "reply_to_free_mail", "reply_to_elsewhere"),
+    *("no_links", "links_agree", "own_link", "provider_link", "named_link", "foreign_link", "unknown_link"),
+    *("ip_link", "lookalike_link", "hosted_link", "shortened_link", "cheap_link", "mixed_script_link", "qr_link"),
+    *("planted_page", "link_text_brand", "link_text_mismatch"),
+    *("password_form", "disguised_letters", "risky_attachment"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +95,9 @@ def _sender_cues(message: Message, sender: Sender) -> Iterator[Cue]:
         brand = sender.claimed[0].name
         yield Cue("brand_name_mismatch", f'The sender is named "{name}", but {host} is not a known domain of {brand}.')
     elif sender.mentioned and not sender.owners and not sender.name_fits(domain.label):
-        yield Cue("brand_in_text", f"The message opens with the name {sender.mentioned[0].name}, but comes from {host}.")
+        yield Cue(
+            "brand_in_text", f"The message opens with the name {sender.mentioned[0].name}, but comes from {host}."
+        )
     shown = _ADDRESS.search(sender.name)
     if shown and domain_of(shown[1]).site != domain.site and " via " not in sender.name:
         yield Cue("address_in_name", f'The sender\'s name shows one address, "{name}", and the mail is from {host}.')
@@ -90,7 +107,9 @@ def _unknown_sender_cues(sender: Sender) -> Iterator[Cue]:
     domain = sender.domain
     host = _short(domain.host)
     if brand := imitated_by(domain):
-        yield Cue("lookalike_sender", f"The sender's domain, {host}, resembles {brand.name} but is not known as theirs.")
+        yield Cue(
+            "lookalike_sender", f"The sender's domain, {host}, resembles {brand.name} but is not known as theirs."
+        )
     elif sender.name_fits(domain.label):
         yield Cue("name_fits_domain")
     elif sender.text_names(domain):
@@ -157,7 +176,7 @@ def _odd_link_cues(sender: Sender, sorted_link: SortedLink) -> Iterator[Cue]:
         yield Cue("unknown_link")
     if domain.has_cheap_suffix and kind is not Kind.SHORTENED:
         yield Cue("cheap_link", f"A link leads to {host}; many throw-away domains end in .{domain.suffix}.")
-    if "xn--" in domain.host and _MIXED_SCRIPT.search(domain.unicode):
+    if "xn--" in domain.host and disguised_words(domain.unicode):
         yield Cue("mixed_script_link", f"The link host {host} mixes alphabets to read as {_short(domain.unicode)}.")
     if _PLANTED_PAGE.search(link.url[:300]):
         yield Cue("planted_page", f"A link leads into a folder of {host} where pages are planted after a break-in.")
@@ -172,8 +191,8 @@ def _odd_link_cues(sender: Sender, sorted_link: SortedLink) -> Iterator[Cue]:
 def _content_cues(message: Message) -> Iterator[Cue]:
     if message.has_password_form:
         yield Cue("password_form", "The message or an attachment holds a form that asks for a password.")
-    if _MIXED_SCRIPT.search(f"{message.from_name[:200]} {message.subject[:300]}"):
-        yield Cue("disguised_letters", "The sender's name or the subject is written with look-alike letters.")
+    if words := disguised_words(f"{message.from_name[:200]} {message.subject[:300]}", most=1):
+        yield Cue("disguised_letters", f'The name or subject uses letters that only look Latin: "{_short(words[0])}".')
     for attachment in message.attachments:
         name = attachment.name.lower().rstrip(". ")
         suffix = name.rpartition(".")[2] if "." in name else ""

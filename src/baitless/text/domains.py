@@ -13,8 +13,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
-_INSTITUTION = re.compile(r"(?:^|\.)(?:gov|edu|mil|int|(?:gov|gouv|gob|go|govt|gv|gc|edu|ac|nhs|sch|jus|mil)\.[a-z]{2}|k12\.\w\w\.us)$")
-_CONSONANT_RUN = re.compile(r"[bcdfgjklmnpqrstvwxz]{6}|[a-z]\d+[a-z]+\d+[a-z]|\d{5}|q[bcfghjkpvwxz]|[jx][qxzjk][qxzjkvw]")
+_INSTITUTION = re.compile(
+    r"(?:^|\.)(?:gov|edu|mil|int|(?:gov|gouv|gob|go|govt|gv|gc|edu|ac|nhs|sch|jus|mil)\.[a-z]{2}|k12\.\w\w\.us)$"
+)
+_CONSONANT_RUN = re.compile(
+    r"[bcdfgjklmnpqrstvwxz]{6}|[a-z]\d+[a-z]+\d+[a-z]|\d{5}|q[bcfghjkpvwxz]|[jx][qxzjk][qxzjkvw]"
+)
 # Where a brand's table row says "name.*", these suffixes do not count: anyone can have any name there for little.
 _NOT_A_HOME_COUNTRY = frozenset({"co", "cc", "ws", "me", "io", "to", "ly", "la", "st", "gg", "im", "sh", "ai", "tv"})
 

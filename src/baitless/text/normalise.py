@@ -1,8 +1,8 @@
 """Text in the one shape that the models read.
 
 Case, accents, digits, spacing and the spelling of links differ between archives far more than between honest and
-dishonest mail, so they are taken out. The result is lower case but for the placeholders URL and EMAIL, which is why
-mail cannot forge a placeholder or a cue.
+dishonest mail, so they are taken out. The result is lower case but for the placeholder EMAIL, which is why mail
+cannot forge a cue.
 """
 
 import re
@@ -32,7 +32,7 @@ def simplify(text: str) -> str:
 def normalise(text: str, limit: int) -> str:
     """The first `limit` characters of `text`, not counting runs of white space, as the models read them."""
     text = simplify(" ".join(text.split(maxsplit=limit)[:limit])[:limit])
-    text = _URL.sub(" URL ", text)
+    text = _URL.sub(" ", text)
     if "@" in text:
         text = _ADDRESS.sub(" EMAIL ", text)
     text = _LAYOUT.sub(" ", _NUMBER.sub("0", text))

@@ -27,14 +27,19 @@ class Rendered:
     header: str
     body: str
     cues: tuple[Cue, ...]
+    is_cut: bool
+    """The text goes on past `MAX_BODY_CHARACTERS`."""
 
     @property
     def text(self) -> str:
         return f"{self.header} {self.body}".rstrip()
 
 
-def render(message: Message) -> Rendered:
-    """Render `message` without its hidden text and attached messages. Words in capitals are ours, never the mail's."""
+def render(message: Message, *, with_cues: bool = True) -> Rendered:
+    """Render `message` without its hidden text and attached messages. Words in capitals are ours, never the mail's.
+
+    `with_cues=False` keeps the cues out of the header, for measuring what they add.
+    """
     subject = normalise(bare_subject(message.subject), _MAX_SUBJECT_CHARACTERS)
     body = normalise(message.text, MAX_BODY_CHARACTERS)
     sender = Sender.of(message, subject, body)
@@ -49,5 +54,5 @@ def render(message: Message) -> Rendered:
         "FILES": normalise(" ".join(list(dict.fromkeys(filter(None, suffixes)))[:_MAX_FILE_TYPES]), 30),
         "SUBJECT": subject,
     }
-    parts = [cue.token for cue in cues] + [f"{name} {value}" for name, value in fields.items() if value]
-    return Rendered(" ".join([*parts, "TEXT"]), body, cues)
+    parts = [cue.token for cue in cues if with_cues] + [f"{name} {value}" for name, value in fields.items() if value]
+    return Rendered(" ".join([*parts, "TEXT"]), body, cues, len(message.text) > MAX_BODY_CHARACTERS)

@@ -90,4 +90,6 @@ class Sender:
         if self.owners:
             return any(owner in self.owners for owner in owners_of(domain))
         shorter, longer = sorted((_letters(own.label), _letters(domain.label)), key=len)
-        return len(shorter) >= 5 and shorter in longer and shorter not in table("generic-words") and not owners_of(domain)
+        return (
+            len(shorter) >= 5 and shorter in longer and shorter not in table("generic-words") and not owners_of(domain)
+        )

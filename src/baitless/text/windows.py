@@ -7,6 +7,15 @@ from baitless.text.tokenizer import MailTokenizer
 # Tokenizing costs time, so text that cannot reach the window is cut first. Few tokens are longer than this.
 _CHARACTERS_PER_TOKEN = 7
 
+PASSAGE_CHARACTERS = 1000
+_PASSAGE_STRIDE = 700
+
+
+def passage_starts(body: str) -> list[int]:
+    """Where each of the overlapping passages that cover `body` begins. The first is always 0."""
+    starts = range(_PASSAGE_STRIDE, len(body) - PASSAGE_CHARACTERS + _PASSAGE_STRIDE, _PASSAGE_STRIDE)
+    return [0, *(body.find(" ", start, start + 30) + 1 or start for start in starts)]
+
 
 def first_windows(tokenizer: MailTokenizer, pairs: Sequence[tuple[str, str]], window_tokens: int) -> list[list[int]]:
     """For each (header, body), the ids of [CLS] header body [SEP], at most `window_tokens` of them.

@@ -1,0 +1,96 @@
+"""`baitless scan`: verdicts for files, folders and mailboxes."""
+
+import json
+import os
+import sys
+from collections import Counter
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from baitless.cli.console import TerminalProgress, plain, print_error
+from baitless.cli.table_options import ColumnOption, EncodingOption, table_options
+from baitless.errors import InputError
+from baitless.progress import SILENT
+from baitless.verdict import Verdict
+
+_STYLES = {"phishing": "bold red", "suspicious": "yellow", "legitimate": "green", "unscanned": "magenta"}
+
+
+class DeviceChoice(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+def scan(
+    paths: Annotated[
+        list[str],
+        typer.Argument(metavar="PATH...", help="Files, folders, mailboxes, tables, or `-` for standard input."),
+    ],
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A model bundle, in place of the built-in one.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="One line of JSON for each message.")] = False,
+    jobs: Annotated[int, typer.Option(min=1, metavar="N", help="Processes to scan with.")] = 1,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file with a `[policy]` table.")] = None,
+    flagged_only: Annotated[bool, typer.Option("--flagged-only", help="Leave out legitimate messages.")] = False,
+    first_stage: Annotated[bool, typer.Option(help="Let the linear model alone settle the clear cases.")] = True,
+    device: Annotated[DeviceChoice, typer.Option(help="Where the encoder runs.")] = DeviceChoice.auto,
+    column: ColumnOption = None,
+    encoding: EncodingOption = None,
+) -> None:
+    """Give a verdict, with reasons, for each message.
+
+    Exits with 0 if there is no phishing, 1 if there is, and 2 if a path cannot be read or nothing could be scanned.
+    """
+    # Scanning multiplies no large matrices in numpy, whose thread pool would only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from baitless.scan.policy import Policy
+    from baitless.scan.scanner import Scanner
+
+    scanner = Scanner(
+        model, policy=Policy.from_file(policy) if policy else None, device=device.value, first_stage=first_stage
+    )
+    counts: Counter[str] = Counter()
+    errors: list[InputError] = []
+
+    def report(error: InputError) -> None:
+        errors.append(error)
+        print_error(str(error))
+
+    console, progress = Console(highlight=False), TerminalProgress()
+    verdicts = scanner.scan_paths(paths, jobs, table_options(column, encoding=encoding), on_error=report)
+    # On a terminal the verdicts themselves show the progress.
+    with (SILENT if sys.stdout.isatty() else progress).task("Scanning") as task:
+        for verdict in verdicts:
+            counts[verdict.verdict] += 1
+            task.advance()
+            if flagged_only and verdict.verdict == "legitimate":
+                continue
+            if as_json:
+                print(json.dumps(verdict.to_dict()), flush=True)
+            else:
+                _show(console, verdict)
+    if counts.total() > 1:
+        progress.note(f"{counts.total()} messages: " + ", ".join(f"{counts[name]} {name}" for name in _STYLES))
+    elif not counts and not errors:
+        progress.warn("no messages were found")
+    if errors or (counts and counts["unscanned"] == counts.total()):
+        raise typer.Exit(2)
+    raise typer.Exit(1 if counts["phishing"] else 0)
+
+
+def _show(console: Console, verdict: Verdict) -> None:
+    score = "    -" if verdict.score is None else f"{verdict.score:.3f}"
+    source = verdict.source.replace("\n", "\ufffd")
+    console.print(
+        plain(f"{verdict.verdict:<10}", _STYLES[verdict.verdict]) + plain(f"  {score}  {source}"), soft_wrap=True
+    )
+    for reason in verdict.reasons:
+        console.print(plain(f"  - {' '.join(reason.text.split())}"), soft_wrap=True)
+    for note in verdict.notes:
+        console.print(plain(f"  note: {' '.join(note.split())}", "dim"), soft_wrap=True)

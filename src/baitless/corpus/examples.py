@@ -1,0 +1,178 @@
+"""The labelled examples that both models learn from: balanced, augmented and shuffled draws from the training split."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from random import Random
+
+from baitless.config.detector import ExamplesConfig
+from baitless.corpus.augment import Augmenter, can_be_twinned
+from baitless.corpus.store import Corpus, Record
+from baitless.errors import InputError, require_extra
+from baitless.mail.message import Message
+from baitless.progress import SILENT, Progress
+from baitless.storage import atomic_file
+from baitless.text.render import render
+from baitless.text.windows import passage_starts
+
+FORMAT_VERSION = 1
+# Enough to fill a window of 512 tokens.
+_BODY_CHARACTERS = 2400
+_LENDERS = 4000
+_LATER_PASSAGES = 0.12
+_MISSING_SENDERS_INVENTED = 0.7
+_MOST_LANGUAGE_BOOST = 2.5
+_ROWS_PER_GROUP = 4096
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Rendered headers and bodies, and labels: 1 for phishing, 0 for legitimate."""
+
+    headers: list[str]
+    bodies: list[str]
+    labels: list[int]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def write_examples(corpus: Corpus, out: Path, config: ExamplesConfig, progress: Progress = SILENT) -> None:
+    """Write `config.count` draws to the Parquet file `out`. The same corpus and config give the same draws."""
+    require_extra("train", "pyarrow")
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    draws = draw_examples(list(corpus.records("train")), config)
+    columns = [("header", pa.string()), ("body", pa.string()), ("label", pa.int8())]
+    schema = pa.schema(columns, metadata={"format_version": str(FORMAT_VERSION), "cues": str(int(config.cues))})
+    with (
+        atomic_file(out) as partial,
+        pq.ParquetWriter(partial, schema, compression="zstd") as writer,
+        progress.task("Drawing examples", config.count) as task,
+    ):
+        while rows := list(islice(draws, _ROWS_PER_GROUP)):
+            writer.write_table(pa.table(list(map(list, zip(*rows, strict=True))), schema=schema))
+            task.advance(len(rows))
+
+
+def read_examples(path: Path) -> Examples:
+    import pyarrow.parquet as pq
+
+    _metadata(path)
+    return Examples(*(column.to_pylist() for column in pq.read_table(path, columns=["header", "body", "label"])))
+
+
+def examples_have_cues(path: Path) -> bool:
+    return _metadata(path).get(b"cues") != b"0"
+
+
+def _metadata(path: Path) -> dict[bytes, bytes]:
+    import pyarrow.parquet as pq
+
+    try:
+        metadata: dict[bytes, bytes] = pq.read_schema(path).metadata or {}
+        version = int(metadata[b"format_version"])
+    except (OSError, ValueError, KeyError) as error:
+        raise InputError(f"{path} is not a file of training examples: {error}") from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}")
+    return metadata
+
+
+def draw_examples(records: Sequence[Record], config: ExamplesConfig) -> Iterator[tuple[str, str, int]]:
+    """Yield `config.count` of (header, body, label). Spam and unlabelled mail are never drawn."""
+    usable = [
+        record
+        for record in records
+        if record.label in ("phishing", "legitimate")
+        and record.weight > 0
+        and (config.synthetic or not record.synthetic)
+    ]
+    for label in ("legitimate", "phishing"):
+        if not any(record.label == label for record in usable):
+            raise InputError(f"the training split has no {label} mail to learn from: add a source with that label")
+    random = Random(config.seed)
+    weights = _balanced_weights(usable) if config.balance else [1.0] * len(usable)
+
+    def sample(label: str, count: int) -> list[Message]:
+        chances = [weight * (record.label == label) for record, weight in zip(usable, weights, strict=True)]
+        return [record.message for record in random.choices(usable, chances, k=count)]
+
+    lenders = min(_LENDERS, config.count)
+    legitimate = sample("legitimate", 3 * lenders)
+    augmenter = Augmenter(legitimate[:lenders], sample("phishing", lenders), random)
+    requests = [message for message in legitimate if can_be_twinned(message)] if config.twins else []
+    for record in random.choices(usable, weights, k=config.count):
+        is_phishing = record.label == "phishing"
+        twin = None
+        if is_phishing and requests and random.random() < config.twins:
+            twin = augmenter.twin(random.choice(requests))
+        # A twin is phishing only by its sender and links, so it keeps them.
+        message = twin or _varied(record.message, is_phishing, augmenter, config, random)
+        if random.random() < config.filler:
+            message = augmenter.add_filler(message)
+        rendered = render(message, with_cues=config.cues)
+        own_text = rendered.body[: len(record.message.text)]
+        start = random.choice(passage_starts(own_text)) if random.random() < _LATER_PASSAGES else 0
+        yield rendered.header, rendered.body[start : start + _BODY_CHARACTERS], int(is_phishing)
+
+
+def _varied(
+    message: Message, is_phishing: bool, augmenter: Augmenter, config: ExamplesConfig, random: Random
+) -> Message:
+    if random.random() < config.vary_headers:
+        message = augmenter.vary_phishing(message) if is_phishing else augmenter.vary_legitimate(message)
+    elif (
+        config.vary_headers
+        and not (is_phishing or message.from_address)
+        and random.random() < _MISSING_SENDERS_INVENTED
+    ):
+        message = augmenter.with_sender(message)
+    if config.vary_headers and not message.subject and random.random() < _MISSING_SENDERS_INVENTED:
+        message = replace(message, subject=message.text.strip().partition("\n")[0][:70])
+    return augmenter.drop_fields(message) if random.random() < config.drop_fields else message
+
+
+def _balanced_weights(records: Sequence[Record]) -> list[float]:
+    """Each label gets half of the draws. A source's share grows with its weight and the square root of its size.
+
+    Near-duplicates share one message's chance, and a language that is rare under one label is drawn more there.
+    """
+    copies = Counter((record.label, record.cluster) for record in records)
+    sizes: dict[tuple[str | None, str], float] = {}
+    for record in records:
+        key = record.label, record.source
+        sizes[key] = sizes.get(key, 0.0) + 1 / copies[record.label, record.cluster]
+    weights = _halves(
+        records,
+        [
+            record.weight / copies[record.label, record.cluster] / sizes[record.label, record.source] ** 0.5
+            for record in records
+        ],
+    )
+    spoken: dict[tuple[str, bool], float] = {}
+    for record, weight in zip(records, weights, strict=True):
+        side = record.language, record.label == "phishing"
+        spoken[side] = spoken.get(side, 0.0) + weight
+    boosts = {
+        (language, is_phishing): (spoken.get((language, not is_phishing), 0.0) / own) ** 0.5
+        for (language, is_phishing), own in spoken.items()
+    }
+    limited = {side: min(max(boost, 1 / _MOST_LANGUAGE_BOOST), _MOST_LANGUAGE_BOOST) for side, boost in boosts.items()}
+    return _halves(
+        records,
+        [
+            weight * limited[record.language, record.label == "phishing"]
+            for record, weight in zip(records, weights, strict=True)
+        ],
+    )
+
+
+def _halves(records: Sequence[Record], weights: Sequence[float]) -> list[float]:
+    totals: dict[str | None, float] = {}
+    for record, weight in zip(records, weights, strict=True):
+        totals[record.label] = totals.get(record.label, 0.0) + weight
+    return [weight / totals[record.label] / 2 for record, weight in zip(records, weights, strict=True)]

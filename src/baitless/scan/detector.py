@@ -1,0 +1,177 @@
+"""From rendered messages to calibrated logits: the linear model reads all, and the encoder reads what is in doubt."""
+
+import json
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from baitless.bundle import TOKENIZER, Bundle
+from baitless.config.loading import from_table
+from baitless.errors import BundleError, ConfigError
+from baitless.mail.message import Message
+from baitless.scan.backends import Backend, Device, Floats, open_backend, uses_gpu
+from baitless.scan.linear import LinearModel
+from baitless.storage import read_versioned_json
+from baitless.text.cues import CUE_CODES
+from baitless.text.render import RENDERER_VERSION, Rendered, render
+from baitless.text.tokenizer import MailTokenizer
+from baitless.text.windows import PASSAGE_CHARACTERS, first_windows, passage_starts
+
+FORMAT_VERSION = 1
+CALIBRATION = "calibration.json"
+LINEAR_WEIGHTS = "linear.safetensors"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstStage:
+    """The linear model settles a message whose logit, with the encoder's part guessed, lies outside these bounds."""
+
+    encoder_slope: float
+    encoder_bias: float
+    legitimate_below: float
+    phishing_above: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """The content of `calibration.json`. The defaults, for a bundle without one, give the encoder's own logit."""
+
+    encoder_scale: float = 1.0
+    linear_scale: float = 0.0
+    bias: float = 0.0
+    text_only_bias: float = 0.0
+    """Added for a message with neither sender nor links, whose scores spread differently."""
+    later_passage_cost: float = 0.5
+    """Taken from a later passage's logit, times the log of their number: of many, one looks bad by chance."""
+    max_windows: int = 2
+    cues: bool = True
+    first_stage: FirstStage | None = None
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> "Calibration":
+        if CALIBRATION not in bundle:
+            return cls()
+        stored = read_versioned_json(bundle.path(CALIBRATION), FORMAT_VERSION, BundleError)
+        del stored["format_version"]
+        try:
+            return from_table(cls, stored)
+        except ConfigError as error:
+            raise BundleError(f"{bundle.path(CALIBRATION)} is damaged: {error}") from error
+
+    def to_bytes(self) -> bytes:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1, allow_nan=False).encode()
+
+
+@dataclass(kw_only=True, slots=True)
+class Assessment:
+    """The models' view of one message, less what is attached to it. Its score is the sigmoid of `logit`."""
+
+    rendered: Rendered
+    logit: float = -math.inf
+    start: int = 0
+    """Where in the rendered body the deciding passage begins."""
+    linear_logit: float = 0.0
+    encoder_logit: float | None = None
+    """None when the encoder was not run."""
+    encoding: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+
+    @property
+    def features(self) -> Floats:
+        """The encoder's features for the deciding passage, then 0 or 1 for each cue."""
+        fired = {cue.code for cue in self.rendered.cues}
+        return np.concatenate([self.encoding, np.array([code in fired for code in CUE_CODES], np.float32)])
+
+
+@dataclass(frozen=True, slots=True)
+class _Passage:
+    start: int
+    linear_logit: float
+    known: float
+    """The logit without the encoder's part."""
+
+
+def is_text_only(rendered: Rendered) -> bool:
+    return {"no_sender", "no_links"} <= {cue.code for cue in rendered.cues}
+
+
+class Detector:
+    """The models of one bundle. The encoder is loaded when a message first needs it."""
+
+    def __init__(self, bundle: Bundle, device: Device = "auto") -> None:
+        if bundle.info.renderer_version != RENDERER_VERSION:
+            advice = "upgrade baitless" if bundle.info.renderer_version > RENDERER_VERSION else "train it again"
+            raise BundleError(
+                f"the bundle {bundle.folder} was trained with renderer version {bundle.info.renderer_version}, "
+                f"and this release has version {RENDERER_VERSION}: {advice}"
+            )
+        self.bundle = bundle
+        self.on_gpu = uses_gpu(bundle, device)
+        self.calibration = Calibration.of(bundle)
+        self.linear = LinearModel.load(bundle.path(LINEAR_WEIGHTS)) if self.calibration.linear_scale else None
+
+    @cached_property
+    def backend(self) -> Backend:
+        return open_backend(self.bundle, self.on_gpu)
+
+    @cached_property
+    def tokenizer(self) -> MailTokenizer:
+        return MailTokenizer.load(self.bundle.path(TOKENIZER), self.bundle.info.encoder.special_tokens)
+
+    def assess(self, messages: Sequence[Message], *, first_stage: bool = False) -> list[Assessment]:
+        """A message's logit is that of its worst passage, so no amount of harmless text around one can clear it."""
+        assessments = [Assessment(rendered=render(message, with_cues=self.calibration.cues)) for message in messages]
+        pending: list[tuple[Assessment, _Passage]] = []
+        for assessment in assessments:
+            passages = self._worth_reading(assessment.rendered)
+            if not (first_stage and self._settle(assessment, max(passages, key=lambda passage: passage.known))):
+                pending += [(assessment, passage) for passage in passages]
+        if pending:
+            self._encode(pending)
+        return assessments
+
+    def _worth_reading(self, rendered: Rendered) -> list[_Passage]:
+        """The first passage, and the later ones that the linear model likes least; without it, the next ones."""
+        calibration, body, linear = self.calibration, rendered.body, self.linear
+        starts = passage_starts(body)
+        bias = calibration.bias + calibration.text_only_bias * is_text_only(rendered)
+        cost = calibration.later_passage_cost * math.log(len(starts))
+        header = linear.header_logit(rendered.header) if linear else 0.0
+        passages = []
+        for start in starts:
+            logit = header + linear.text_logit(body[start : start + PASSAGE_CHARACTERS]) if linear else 0.0
+            passages.append(_Passage(start, logit, bias + calibration.linear_scale * logit - (cost if start else 0.0)))
+        first, *later = passages
+        if linear:
+            later = sorted((each for each in later if each.known > first.known), key=lambda each: -each.known)
+        return [first, *later][: calibration.max_windows]
+
+    def _settle(self, assessment: Assessment, worst: _Passage) -> bool:
+        stage, logit = self.calibration.first_stage, worst.known
+        if self.calibration.encoder_scale:
+            if stage is None:
+                return False
+            logit += self.calibration.encoder_scale * (stage.encoder_slope * worst.linear_logit + stage.encoder_bias)
+            if stage.legitimate_below <= logit <= stage.phishing_above:
+                return False
+        assessment.logit, assessment.start, assessment.linear_logit = logit, worst.start, worst.linear_logit
+        return True
+
+    def _encode(self, pending: Sequence[tuple[Assessment, _Passage]]) -> None:
+        size = self.bundle.info.encoder.window_tokens
+        pairs = [(assessment.rendered.header, assessment.rendered.body[each.start :]) for assessment, each in pending]
+        if self.on_gpu:
+            windows = first_windows(self.tokenizer, pairs, size)
+        else:
+            windows = [first_windows(self.tokenizer, [pair], size)[0] for pair in pairs]
+        logits, encodings = self.backend.run(windows)
+        for (assessment, passage), (legitimate, phishing), encoding in zip(pending, logits, encodings, strict=True):
+            encoder_logit = float(phishing - legitimate)
+            if not math.isfinite(encoder_logit):
+                raise BundleError(f"the encoder of {self.bundle.folder} gives scores that are not numbers")
+            logit = passage.known + self.calibration.encoder_scale * encoder_logit
+            if logit > assessment.logit:
+                assessment.logit, assessment.start, assessment.encoding = logit, passage.start, encoding
+                assessment.linear_logit, assessment.encoder_logit = passage.linear_logit, encoder_logit
