@@ -14,6 +14,8 @@ MAX_FIELD_CHARACTERS = 300
 MAX_LISTED = 20
 MAX_ATTACHED_MESSAGES = 3
 
+Edit = Callable[[str], str]
+
 
 def shorten(message: Message, max_text_characters: int) -> Message:
     """`message` with every field bounded. Links to hosts not yet seen are the last to go."""
@@ -38,7 +40,7 @@ def shorten(message: Message, max_text_characters: int) -> Message:
 
 
 def mask(message: Message, settings: SourceSettings) -> Message:
-    """Apply the source's `mask`, `own_domains` and `replace` to every field.
+    """Apply the source's `mask`, `own_domains` and `replace`.
 
     A fixed placeholder would give the source away as surely as the word did, so addresses and domains become
     made-up ones that differ from message to message.
@@ -51,38 +53,42 @@ def mask(message: Message, settings: SourceSettings) -> Message:
     masked = sorted(settings.mask, key=len, reverse=True)
     rules = [(re.escape(word), address) for word in masked if "@" in word]
     rules += [(rf"(?<![\w-]){re.escape(own)}\b", domain) for own in settings.own_domains]
-    rules += [(rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", "") for word in masked if "@" not in word]
-    compiled = [
-        (re.compile(pattern, re.IGNORECASE), text.replace("\\", r"\\"))
-        for pattern, text in (*rules, *settings.replace.items())
-    ]
+    rules += settings.replace.items()
+    words = [(rf"(?<![^\W\d_]){re.escape(word)}(?![^\W\d_])", "") for word in masked if "@" not in word]
+    # A host name with a word cut out of it is no host name.
+    return _edit_fields(message, prose=_editor(rules + words), address=_editor(rules))
+
+
+def _editor(rules: list[tuple[str, str]]) -> Edit:
+    compiled = [(re.compile(pattern, re.IGNORECASE), text.replace("\\", r"\\")) for pattern, text in rules]
 
     def edit(text: str) -> str:
         for pattern, replacement in compiled if text else ():
             text = pattern.sub(replacement, text)
         return text
 
-    return _edit_fields(message, edit)
+    return edit
 
 
 def _made_up_word(chance: random.Random) -> str:
     return "".join(chance.choice("bcdfghklmnprstvw") + chance.choice("aeiou") for _ in range(chance.randint(3, 4)))
 
 
-def _edit_fields(message: Message, edit: Callable[[str], str]) -> Message:
+def _edit_fields(message: Message, prose: Edit, address: Edit) -> Message:
     return replace(
         message,
-        subject=edit(message.subject),
-        from_name=edit(message.from_name),
-        from_address=edit(message.from_address),
-        reply_to=edit(message.reply_to),
-        return_path=edit(message.return_path),
-        recipients=tuple(filter(None, map(edit, message.recipients))),
-        text=edit(message.text),
-        hidden_text=edit(message.hidden_text),
+        subject=prose(message.subject),
+        from_name=prose(message.from_name),
+        from_address=address(message.from_address),
+        reply_to=address(message.reply_to),
+        return_path=address(message.return_path),
+        recipients=tuple(filter(None, map(address, message.recipients))),
+        text=prose(message.text),
+        hidden_text=prose(message.hidden_text),
         links=tuple(
-            replace(link, url=edit(link.url), host=edit(link.host), text=edit(link.text)) for link in message.links
+            replace(link, url=address(link.url), host=address(link.host), text=prose(link.text))
+            for link in message.links
         ),
-        attachments=tuple(replace(attachment, name=edit(attachment.name)) for attachment in message.attachments),
-        attached_messages=tuple(_edit_fields(attached, edit) for attached in message.attached_messages),
+        attachments=tuple(replace(attachment, name=prose(attachment.name)) for attachment in message.attachments),
+        attached_messages=tuple(_edit_fields(attached, prose, address) for attached in message.attached_messages),
     )

@@ -73,7 +73,7 @@ class ShortcutFinder:
         return sum(self._words[group][word] for group in groups) / max(1, sum(map(self._sampled.__getitem__, groups)))
 
     def _word_shortcuts(self) -> Iterator[Shortcut]:
-        # A word that phishing from several sources shares is a sign of phishing. One that a single source has is a leak.
+        # A word that phishing from several sources shares is a sign of phishing. One source's own word is a leak.
         for group, sampled in self._sampled.items():
             source, label = group
             kin = [other for other in self._sampled if other[1] == label and other != group]
