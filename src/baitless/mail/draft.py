@@ -1,5 +1,8 @@
 """A message while it is being read: parts add to it, and it keeps them within the limits."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from baitless.mail import limits
 from baitless.mail.addresses import parse_addresses, parse_mailbox
 from baitless.mail.glyphs import one_line, tidy_lines, without_surrogates
@@ -11,7 +14,6 @@ from baitless.mail.message import Attachment, Link, LinkOrigin, Message
 _MAX_NOTES = 20
 _MAX_LINK_TEXT_CHARACTERS = 300
 _LOOKALIKE_SEARCH_CHARACTERS = 20_000
-LOOKALIKE_NOTE = "look-alike letters in"
 
 
 class Draft:
@@ -48,6 +50,43 @@ class Draft:
             del self._notes[_MAX_NOTES - 1 :]
         self._incomplete = True
         self.note(why)
+
+    def take_part(self) -> bool:
+        """Count one more part, attachment or attached message. False means that the limit is reached."""
+        self.budget.parts -= 1
+        if self.budget.parts < 0:
+            self.unread(f"parts past the limit of {limits.MAX_PARTS:,} were not read")
+        return self.budget.parts >= 0
+
+    def may_descend(self) -> bool:
+        if self.depth >= limits.MAX_DEPTH:
+            self.unread(f"parts nested deeper than the limit of {limits.MAX_DEPTH} were not read")
+        return self.depth < limits.MAX_DEPTH
+
+    @contextmanager
+    def deeper(self) -> Iterator[None]:
+        self.depth += 1
+        try:
+            yield
+        finally:
+            self.depth -= 1
+
+    def may_unpack(self, size: int) -> bool:
+        if size > self.budget.unpacked_bytes:
+            self.unread(
+                f"content that unpacks past the limit of {limits.MAX_UNPACKED_BYTES // limits.MIB} MiB was not read"
+            )
+            return False
+        self.budget.unpacked_bytes -= size
+        return True
+
+    def add_attachment(self, name: str, kind: str, size: int) -> None:
+        if "\u202e" in name:
+            self.note("an attachment's name is partly written backwards, which disguises its type")
+        # The real ending of the name decides what opens the file, so the order of its letters is kept.
+        name = one_line(name.replace("\u202e", ""))
+        name = name if len(name) <= 255 else f"{name[:200]}…{name[-54:]}"
+        self.attachments.append(Attachment(name=name, type=one_line(kind)[:100], size=size))
 
     def _within_limit(self, text: str) -> str:
         if len(text) > self.budget.text_characters:
@@ -114,10 +153,10 @@ class Draft:
         if len(set(self.fields.get("from", ()))) > 1:
             self.note("there is more than one From header; the first was read")
         subject = refang(one_line(decode_words(self._first("subject"))))
-        text = "\n\n".join(self._texts)
+        text = "\n\n".join(dict.fromkeys(self._texts))  # winmail.dat repeats the body.
         for place, written in (("sender", f"{from_name} {from_address}"), ("subject", subject), ("text", text)):
             if words := disguised_words(written[:_LOOKALIKE_SEARCH_CHARACTERS]):
-                self.note(f"{LOOKALIKE_NOTE} the {place}: {', '.join(word[:40] for word in words)}")
+                self.note(f"look-alike letters in the {place}: {', '.join(word[:40] for word in words)}")
         self._note_hidden_links()
         recipients = self._recipients()
         return Message(

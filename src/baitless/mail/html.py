@@ -9,15 +9,19 @@ from baitless.mail.draft import Draft
 from baitless.mail.glyphs import one_line, visible
 from baitless.mail.markup import visit_html
 from baitless.mail.message import LinkOrigin
+from baitless.mail.pictures import search_picture
 from baitless.mail.styles import Declarations, Style, cascade, compute_style, parse_declarations, pixels
 from baitless.mail.stylesheet import Element, Stylesheet, media_applies
+from baitless.mail.transfer import decode_base64
 
 _BLOCKS = (
     "address article aside blockquote body br caption center dd details dialog div dl dt fieldset figcaption figure "
     "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol p pre section summary table tr ul xmp text"
 )
 _SEPARATORS = dict.fromkeys(_BLOCKS.split(), "\n") | dict.fromkeys(("td", "th", "button", "option", "textarea"), " ")
-_NEVER_SHOWN = frozenset("title style script template noembed noframes iframe datalist desc metadata".split())
+_NEVER_SHOWN = frozenset(
+    ["title", "style", "script", "template", "noembed", "noframes", "iframe", "datalist", "desc", "metadata"]
+)
 _DEFAULT_STYLES: dict[str, Declarations] = {
     "pre": {"white-space": "pre"},
     "textarea": {"white-space": "pre", "color": "black", "background-color": "white", "font-size": "medium"},
@@ -26,7 +30,9 @@ _DEFAULT_STYLES: dict[str, Declarations] = {
 }
 _STYLING_ATTRIBUTES = frozenset(("bgcolor", "background", "color", "size", "text", "hidden", "href", "dir"))
 _TAKES_BACKGROUND = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
-_ACTIVE_TAGS = frozenset("a area base form input button img image meta iframe frame embed object".split())
+_ACTIVE_TAGS = frozenset(
+    ["a", "area", "base", "form", "input", "button", "img", "image", "meta", "iframe", "frame", "embed", "object"]
+)
 _HTML_SIGN = re.compile(
     r"<(?:!doctype\s+html|html[\s>]|body[\s>]|a\s[^<>]{0,300}href\s*=|br\s*/?>|img\s[^<>]{0,300}src\s*=)"
     r"|</(?:p|div|table|td|span|font|b|h[1-6]|form|script|svg)>",
@@ -67,6 +73,7 @@ class _Page:
         self.hidden: list[str] = []
         self.unlinked: list[str] = []
         self.image_texts: list[str] = []
+        self.embedded_pictures: list[str] = []
         self.targets: list[_Target] = []
         self.base = ""
         self.has_password_field = False
@@ -164,6 +171,8 @@ class _Page:
             sizes = [pixels(declared.get(side) or value(side), 100) for side in ("width", "height")]
             if drawn and not any(size is not None and size <= 2 for size in sizes):
                 self._see_image(value("alt") or "")
+                if (picture := value("src") or value("href") or value("xlink:href") or "").startswith("data:"):
+                    self.embedded_pictures.append(picture.partition(",")[2])
         elif tag == "meta" and (value("http-equiv") or "").strip().lower() == "refresh":
             if refresh := _REFRESH_TARGET.match(value("content") or ""):
                 self.targets.append(_Target(refresh[1], "anchor", seen=True))
@@ -259,6 +268,8 @@ def _add_links(page: _Page, draft: Draft, *, attached: bool) -> None:
             target.url, text or target.image_text, "attachment" if attached else target.origin, base
         ):
             break
+    for picture in list(dict.fromkeys(page.embedded_pictures))[: limits.MAX_IMAGES + 1]:
+        search_picture(decode_base64(picture.encode("ascii", "ignore")), draft)
     draft.add_links_in(visible("".join(page.unlinked)), "attachment" if attached else "text")
 
 

@@ -13,7 +13,28 @@ _SPELLINGS: dict[Label, str] = {
 }
 _BY_SPELLING = {spelling: label for label, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _EXTENSIONS = frozenset(
-    "gz bz2 xz zip tar tgz tbz2 txz mbox mbx eml emlx msg txt csv tsv json jsonl ndjson parquet".split()
+    [
+        "gz",
+        "bz2",
+        "xz",
+        "zip",
+        "tar",
+        "tgz",
+        "tbz2",
+        "txz",
+        "mbox",
+        "mbx",
+        "eml",
+        "emlx",
+        "msg",
+        "txt",
+        "csv",
+        "tsv",
+        "json",
+        "jsonl",
+        "ndjson",
+        "parquet",
+    ]
 )
 
 

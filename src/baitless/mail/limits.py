@@ -18,14 +18,18 @@ MAX_HTML_CHARACTERS = 5 * MIB
 MAX_HTML_NODES = 200_000
 MAX_STYLE_STEPS = 300_000
 """Style rules read plus selectors tried."""
+MAX_SCRIPT_CHARACTERS = 1 * MIB
+MAX_RTF_BYTES = 4 * MIB
+MAX_RTF_TOKENS = 400_000
+MAX_TNEF_VALUES = 200_000
 MAX_LINKS = 2_000
 MAX_URL_CHARACTERS = 8_192
-MAX_IMAGES = 20
+MAX_IMAGES = 50
 MAX_PIXELS = 40_000_000
 """Of all the images and PDF pages that are searched for QR codes."""
 MAX_PDF_PAGES = 10
-MAX_UNPACKED_BYTES = 50 * MIB
-"""Out of compressed RTF, attached archives and attached messages."""
+MAX_UNPACKED_BYTES = 100 * MIB
+"""Out of Outlook files, attached archives and attached messages."""
 MAX_ARCHIVE_DEPTH = 4
 """Layers of compression and archiving around a mailbox, table or message."""
 MAX_TREE_TAGS = 20_000
@@ -51,6 +55,10 @@ class Budget:
     html_nodes: int = MAX_HTML_NODES
     tree_tags: int = MAX_TREE_TAGS
     style_steps: int = MAX_STYLE_STEPS
+    script_characters: int = MAX_SCRIPT_CHARACTERS
+    rtf_bytes: int = MAX_RTF_BYTES
+    rtf_tokens: int = MAX_RTF_TOKENS
+    tnef_values: int = MAX_TNEF_VALUES
     links: int = MAX_LINKS
     images: int = MAX_IMAGES
     pixels: int = MAX_PIXELS

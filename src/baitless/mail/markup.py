@@ -20,8 +20,10 @@ _LONG_TAG = re.compile(rf"<[a-zA-Z]{_TAG_BODY}")
 _TOKEN = re.compile(rf"<(?:(/?)([a-zA-Z][^\s/>]*+)({_TAG_BODY})>?|!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+>?)", re.S)
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
 _ENTITY = re.compile(r"&(?:#[xX]?0*+[0-9a-fA-F]{0,8};?|\w{1,32};)")
-_VOID = frozenset("area base br col embed hr img input link meta param source track wbr".split())
-_RAW_TEXT = frozenset("script style title textarea xmp iframe noembed noframes".split())
+_VOID = frozenset(
+    ["area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "param", "source", "track", "wbr"]
+)
+_RAW_TEXT = frozenset(["script", "style", "title", "textarea", "xmp", "iframe", "noembed", "noframes"])
 _CLOSED_BY_SIBLING = {
     "td": ("td", "th"), "th": ("td", "th"), "tr": ("td", "th", "tr"), "li": ("li",), "p": ("p",), "div": ("p",),
     "table": ("p",), "a": ("a",), "option": ("option",), "dd": ("dd", "dt"), "dt": ("dd", "dt"),

@@ -14,6 +14,10 @@ from baitless.mail.headers import BLANK_LINE, Headers, decode_bytes, decode_word
 from baitless.mail.transfer import decode_transfer
 
 _ESSENTIAL_FIELDS = ("from", "subject", "reply-to", "content-type", "content-disposition", "content-transfer-encoding")
+_KEPT_FIELDS = (
+    "subject", "from", "sender", "reply-to", "return-path", "to", "cc", "delivered-to", "date", "list-id",
+    "authentication-results",
+)  # fmt: skip
 _LIKELY_BOUNDARY = re.compile(rb"^--([!-~][ -~]{0,200}?)[ \t]*\r?\ncontent-[\w-]+:", re.I | re.M)
 _AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]*(?:\n|\Z)")
 _MAX_FALSE_BOUNDARIES = 5_000
@@ -49,7 +53,20 @@ class Part:
 
 def parse_mime(raw: bytes, draft: Draft) -> Part:
     """Split `raw` into parts, telling `draft` about whatever lies past a limit."""
-    return _parse_part(raw, 0, len(raw), "text/plain", draft.depth, draft)
+    return _parse_part(raw, 0, len(raw), "text/plain", draft)
+
+
+def text_fields(headers: Headers, charset: str) -> dict[str, list[str]]:
+    """The fields that a Message keeps, with raw 8-bit bytes read as UTF-8 or else as `charset`."""
+    return {
+        name: [decode_bytes(value, charset) for value in headers[name][:50]] for name in _KEPT_FIELDS if name in headers
+    }
+
+
+def read_fields(block: bytes, draft: Draft) -> dict[str, list[str]]:
+    """`text_fields` of a block of headers with no body."""
+    block = block.lstrip()
+    return text_fields(_read_headers(block, 0, len(block), draft)[0], "")
 
 
 def _read_headers(raw: bytes, start: int, end: int, draft: Draft) -> tuple[Headers, int]:
@@ -71,18 +88,19 @@ def _read_headers(raw: bytes, start: int, end: int, draft: Draft) -> tuple[Heade
     return headers, blank.end() if blank and used == len(block) else start + used
 
 
-def _parse_part(raw: bytes, start: int, end: int, default_type: str, depth: int, draft: Draft) -> Part:
+def _parse_part(raw: bytes, start: int, end: int, default_type: str, draft: Draft) -> Part:
     headers, start = _read_headers(raw, start, end, draft)
     declared, parameters = parse_parameters(headers.get("content-type", [""])[0])
     part = Part(headers, declared if "/" in declared else default_type, parameters, memoryview(raw)[start:end])
     if not part.type.startswith("multipart/"):
         return part
-    if depth >= limits.MAX_DEPTH:
-        draft.unread(f"parts nested deeper than the limit of {limits.MAX_DEPTH} were not read")
+    if not draft.may_descend():
         part.body = part.body[:0]
         return part
     boundary = parameters.get("boundary", "").rstrip().encode("latin-1")
     if not boundary or raw.find(b"--" + boundary, start, end) < 0:
+        if not draft.may_unpack(end - start):
+            return part
         raw = part.content()  # Against the rules, some senders encode a whole multipart.
         start, end = 0, len(raw)
         if not boundary or b"--" + boundary not in raw:
@@ -92,11 +110,10 @@ def _parse_part(raw: bytes, start: int, end: int, default_type: str, depth: int,
             boundary = likely[1]
     child_type = "message/rfc822" if part.type == "multipart/digest" else "text/plain"
     for child_start, child_end in _spans(raw, start, end, b"--" + boundary, draft):
-        if draft.budget.parts <= 0:
-            draft.unread(f"parts past the limit of {limits.MAX_PARTS:,} were not read")
+        if not draft.take_part():
             break
-        draft.budget.parts -= 1
-        part.children.append(_parse_part(raw, child_start, child_end, child_type, depth + 1, draft))
+        with draft.deeper():
+            part.children.append(_parse_part(raw, child_start, child_end, child_type, draft))
     return part
 
 

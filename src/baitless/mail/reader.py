@@ -5,20 +5,15 @@ from baitless.mail.attachments import read_attachment
 from baitless.mail.calendar import read_calendar
 from baitless.mail.charsets import decode_text, html_charset
 from baitless.mail.draft import Draft
-from baitless.mail.headers import decode_bytes
 from baitless.mail.html import looks_like_html, read_html
 from baitless.mail.limits import UnreadableError
 from baitless.mail.message import Message
-from baitless.mail.mime import Part, parse_mime
+from baitless.mail.mime import Part, parse_mime, text_fields
 from baitless.mail.saved import OUTLOOK_MAGIC, TNEF_MAGIC, foreign_format, header_start, to_wire_form
 from baitless.mail.transfer import unflow
 
 __all__ = ["UnreadableError", "read_message"]
 
-_KEPT_FIELDS = (
-    "subject", "from", "sender", "reply-to", "return-path", "to", "cc", "delivered-to", "date", "list-id",
-    "authentication-results",
-)  # fmt: skip
 _PLAIN_TYPES = (
     "text/plain", "text/enriched", "text/markdown", "text/rfc822-headers", "message/delivery-status",
     "message/disposition-notification", "message/feedback-report",
@@ -48,11 +43,13 @@ def read_message(raw: bytes) -> Message:
 def read_into(raw: bytes, draft: Draft) -> None:
     """Add all of the message `raw` to `draft`."""
     if raw.startswith((OUTLOOK_MAGIC, TNEF_MAGIC)):
-        from baitless.mail.outlook import read_outlook
+        from baitless.mail.mapi import add_mapi_message
+        from baitless.mail.outlook import load_msg
+        from baitless.mail.tnef import load_tnef
 
-        read_outlook(raw, draft, read_into)
+        add_mapi_message((load_tnef if raw.startswith(TNEF_MAGIC) else load_msg)(raw, draft), draft, read_into)
         return
-    raw, transcoded = to_wire_form(raw)
+    raw = to_wire_form(raw)
     if not raw or raw.isspace():
         raise UnreadableError("the message is empty")
     if kind := foreign_format(raw):
@@ -62,10 +59,7 @@ def read_into(raw: bytes, draft: Draft) -> None:
         add_bare_body(decode_text(raw, html_charset(raw)), draft)
         return
     root = parse_mime(raw[start:], draft)
-    charset = "utf-8" if transcoded else root.charset()
-    for name in _KEPT_FIELDS:
-        if name in root.headers:
-            draft.fields[name] = [decode_bytes(value, charset) for value in root.headers[name][:50]]
+    draft.fields = text_fields(root.headers, root.charset())
     _read_part(root, draft, is_root=True)
 
 
@@ -81,10 +75,12 @@ def _read_part(part: Part, draft: Draft, *, is_root: bool = False) -> None:
     if part.type in _ENCRYPTED_TYPES:
         draft.unread("the message is encrypted or sealed, so its content was not read")
     if part.type == "multipart/alternative" and part.children:
-        _read_alternatives(part.children, draft)
+        with draft.deeper():
+            _read_alternatives(part.children, draft)
     elif part.children:
-        for child in part.children:
-            _read_part(child, draft)
+        with draft.deeper():
+            for child in part.children:
+                _read_part(child, draft)
     elif _is_body(part, is_root=is_root):
         _read_body(part, draft)
     else:
@@ -109,7 +105,7 @@ def _richness(part: Part) -> int:
 def _read_alternatives(parts: list[Part], draft: Draft) -> None:
     """Read the last of the richest versions that shows anything, and the files that any version carries."""
     before = draft.shown
-    for part in sorted(reversed(parts), key=_richness, reverse=True):
+    for part in sorted(parts[::-1], key=_richness, reverse=True):
         if draft.shown == before:
             _read_part(part, draft)
         else:

@@ -1,25 +1,18 @@
 """A table row to a Message."""
 
 import re
-from mimetypes import MimeTypes
-from functools import cache
 
+from baitless.mail.attachments import guess_type
 from baitless.mail.draft import Draft
-from baitless.mail.glyphs import one_line, without_surrogates
+from baitless.mail.glyphs import without_surrogates
 from baitless.mail.headers import BLANK_LINE, WELL_KNOWN_FIELD
 from baitless.mail.items import Row
 from baitless.mail.limits import MAX_MESSAGE_BYTES, MAX_PARTS, UnreadableError, too_large
-from baitless.mail.message import Attachment, Message
+from baitless.mail.message import Message
 from baitless.mail.reader import add_bare_body, read_into
 
 _FIELDS = {"subject": "subject", "sender": "from", "reply_to": "reply-to", "recipients": "to", "date": "date"}
 _LEADING_SUBJECT = re.compile(r"\s*subject ?:[ \t]*([^\r\n]{0,300})[\r\n]", re.I)
-
-
-@cache
-def _types_by_extension() -> dict[str, str]:
-    """Python's own table, not the system's, so that every machine reads a row alike."""
-    return MimeTypes().types_map[True]
 
 
 def _text(row: Row, role: str) -> str:
@@ -54,9 +47,8 @@ def read_row(row: Row) -> Message:
     names = row.get("attachments", [])
     if isinstance(names, str):
         names = [name.strip("[]'\" ") for name in re.split(r"[,;|\n]", names) if re.search(r"\.[A-Za-z]", name)]
-    for name in map(one_line, names[:MAX_PARTS]):
-        kind = _types_by_extension().get(f".{name.rpartition('.')[2].lower()}", "application/octet-stream")
-        draft.attachments.append(Attachment(name=name, type=kind))
+    for name in names[:MAX_PARTS]:
+        draft.add_attachment(name, guess_type(name), 0)
     message = draft.finish()
     if message == Message():
         raise UnreadableError("the row holds no message: its text is empty")

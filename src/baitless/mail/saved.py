@@ -22,8 +22,8 @@ _MAX_STRAY_BYTES = 2_000
 HEAD_BYTES = 64 * 1024
 
 
-def to_wire_form(raw: bytes) -> tuple[bytes, bool]:
-    """Undo what editors and mail stores add. Also says whether the text was transcoded to UTF-8."""
+def to_wire_form(raw: bytes) -> bytes:
+    """Undo what editors and mail stores add."""
     codec = unicode_codec(raw)
     if codec == "utf-8-sig":
         raw = raw[3:]
@@ -38,7 +38,7 @@ def to_wire_form(raw: bytes) -> tuple[bytes, bool]:
         # The count is wrong once line ends have been converted, so the trailer itself marks the end.
         trailer = raw.rfind(b"<?xml", max(0, len(raw) - HEAD_BYTES))
         raw = raw[count.end() : trailer if trailer > 0 and _EMLX_TRAILER.match(raw, trailer) else None]
-    return raw.rstrip(b"\x1a"), codec not in (None, "utf-8-sig")
+    return raw.rstrip(b"\x1a")
 
 
 def header_start(raw: bytes) -> int | None:

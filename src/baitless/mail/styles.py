@@ -9,10 +9,46 @@ Declarations = dict[str, str]
 """Lower-case properties and values. An important declaration's property starts with "!"."""
 
 _RELEVANT = frozenset(
-    "display visibility content-visibility opacity filter font font-size color -webkit-text-fill-color background "
-    "background-color background-image overflow overflow-x overflow-y width height max-width max-height min-width "
-    "min-height position left top right margin-left margin-top text-indent clip clip-path transform scale zoom "
-    "white-space direction unicode-bidi text-shadow float".split()
+    [
+        "display",
+        "visibility",
+        "content-visibility",
+        "opacity",
+        "filter",
+        "font",
+        "font-size",
+        "color",
+        "-webkit-text-fill-color",
+        "background",
+        "background-color",
+        "background-image",
+        "overflow",
+        "overflow-x",
+        "overflow-y",
+        "width",
+        "height",
+        "max-width",
+        "max-height",
+        "min-width",
+        "min-height",
+        "position",
+        "left",
+        "top",
+        "right",
+        "margin-left",
+        "margin-top",
+        "text-indent",
+        "clip",
+        "clip-path",
+        "transform",
+        "scale",
+        "zoom",
+        "white-space",
+        "direction",
+        "unicode-bidi",
+        "text-shadow",
+        "float",
+    ]
 )
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|(.))")
@@ -37,13 +73,29 @@ _PIXELS_PER_UNIT = {
     "vh": 8,
 }
 _SHARE_OF_FONT = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
-_SIZE_KEYWORDS = frozenset("xx-small x-small small medium large x-large xx-large xxx-large initial".split())
+_SIZE_KEYWORDS = frozenset(
+    ["xx-small", "x-small", "small", "medium", "large", "x-large", "xx-large", "xxx-large", "initial"]
+)
 _SMALLEST_READABLE_PX = 3
 _FAINTEST_OPACITY = 0.08
 _OFF_SCREEN_PX = 900
 _BOX_PROPERTIES = frozenset(
-    "opacity filter overflow overflow-x overflow-y position margin-left margin-top text-indent clip-path transform "
-    "scale zoom content-visibility".split()
+    [
+        "opacity",
+        "filter",
+        "overflow",
+        "overflow-x",
+        "overflow-y",
+        "position",
+        "margin-left",
+        "margin-top",
+        "text-indent",
+        "clip-path",
+        "transform",
+        "scale",
+        "zoom",
+        "content-visibility",
+    ]
 )
 
 
