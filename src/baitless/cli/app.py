@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from baitless import __version__
-from baitless.cli import corpus, export, inspect, scan, smoke, train
+from baitless.cli import corpus, export, inspect, scan, serve, smoke, train
 from baitless.cli.console import print_error
 from baitless.errors import BaitlessError
 
@@ -16,6 +16,7 @@ EXIT_ERROR = 2
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command()(scan.scan)
 app.command()(inspect.inspect)
+app.command()(serve.serve)
 app.command()(smoke.smoke)
 app.command()(train.train)
 app.command()(export.export)

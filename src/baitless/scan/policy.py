@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os.path import commonprefix
 from pathlib import Path
 
 from baitless.bundle import Thresholds
@@ -225,6 +224,6 @@ def _words(name: str) -> frozenset[str]:
 
 def _one_slip_apart(a: str, b: str) -> bool:
     """Whether one letter added, dropped or changed, or two neighbours swapped, turns `a` into `b`."""
-    same = len(commonprefix([a, b]))
+    same = next((at for at, pair in enumerate(zip(a, b, strict=False)) if pair[0] != pair[1]), min(len(a), len(b)))
     a, b = a[same:], b[same:]
     return a[1:] == b[1:] or a[1:] == b or a == b[1:] or (a[:2] == b[:2][::-1] and a[2:] == b[2:])

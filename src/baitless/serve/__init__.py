@@ -1,1 +1,1 @@
-"""One worker pool behind HTTP, spamd and milter listeners."""
+"""`baitless serve`: one pool of scanning processes behind HTTP, spamd and milter listeners."""

@@ -1,0 +1,83 @@
+"""`baitless serve`."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from baitless.errors import BaitlessError
+
+
+class OnPhishing(StrEnum):
+    tag = "tag"
+    quarantine = "quarantine"
+    reject = "reject"
+
+
+class OnFailure(StrEnum):
+    accept = "accept"
+    defer = "defer"
+
+
+def serve(
+    http: Annotated[str | None, typer.Option(metavar="ADDR", help="The API and the analyst's page.")] = None,
+    spamd: Annotated[str | None, typer.Option(metavar="ADDR", help="For spamc, Exim and rspamd.")] = None,
+    milter: Annotated[str | None, typer.Option(metavar="ADDR", help="For Postfix.")] = None,
+    model: Annotated[Path | None, typer.Option(metavar="DIR", help="A bundle in place of the built-in one.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="TOML with `[serve]` and `[policy]` tables. Flags win over it.")
+    ] = None,
+    workers: Annotated[int | None, typer.Option(help="Scanning processes, one core each. Default: 2.")] = None,
+    on_phishing: Annotated[OnPhishing | None, typer.Option(help="What the milter does. Default: tag.")] = None,
+    on_failure: Annotated[
+        OnFailure | None, typer.Option(help="What the milter does when it cannot scan. Default: accept.")
+    ] = None,
+    allow_client: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NETWORK", help="Who besides loopback may use spamd and the milter. Repeat for more."),
+    ] = None,
+    feedback: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Record corrections here, for `baitless learn`.")
+    ] = None,
+    allow_tell: Annotated[bool, typer.Option("--allow-tell", help="Take corrections from `spamc -L` too.")] = False,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Any other setting, as in `serve.queue_size=64`."),
+    ] = None,
+) -> None:
+    """Scan mail for mail servers, scripts and analysts.
+
+    ADDR is `host:port` or a socket path. With no address, all three listen on 127.0.0.1: HTTP on port 8025, spamd on
+    7830 and the milter on 7831. SIGHUP reloads the model and the policy; SIGTERM finishes open requests and stops.
+
+    Example: `baitless serve --milter 127.0.0.1:7831 --http 127.0.0.1:8025 --workers 4`
+    """
+    if os.name != "posix":
+        raise BaitlessError("baitless serve needs Linux, macOS or another Unix")
+    import asyncio
+    import logging
+
+    from baitless.config.loading import merge, parse_overrides
+    from baitless.serve import server
+    from baitless.serve.config import load_settings
+
+    flags = {
+        "http": http,
+        "spamd": spamd,
+        "milter": milter,
+        "model": model and str(model),
+        "workers": workers,
+        "on_phishing": on_phishing and on_phishing.value,
+        "on_failure": on_failure and on_failure.value,
+        "allow_clients": allow_client or None,
+        "feedback": feedback and str(feedback),
+        "allow_tell": allow_tell or None,
+    }
+    given = {key: value for key, value in flags.items() if value is not None}
+    changes = merge(parse_overrides(overrides or ()), {"serve": given} if given else {})
+    # The journal adds the time itself.
+    clock = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
+    logging.basicConfig(level=logging.INFO, format=f"{clock}%(levelname)s %(message)s")
+    asyncio.run(server.serve(lambda: load_settings(config, changes)))

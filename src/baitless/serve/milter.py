@@ -1,0 +1,200 @@
+"""The milter protocol, versions 2 to 6, for Postfix. The only changes it ever asks for are to our own headers."""
+
+import logging
+import re
+import struct
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import IntFlag
+
+from baitless.serve import tags
+from baitless.serve.connections import Client
+from baitless.serve.pool import ScanFailedError
+from baitless.serve.service import Service
+from baitless.verdict import Verdict
+
+log = logging.getLogger(__name__)
+
+_OLDEST_VERSION, _NEWEST_VERSION = 2, 6
+# The protocol's largest chunk is 1 MiB.
+_MAX_PACKET_BYTES = 2**20 + 1
+_OWN_HEADERS = {name.lower().encode(): name for name in tags.OWN_HEADERS}
+
+
+class _Action(IntFlag):
+    ADD_HEADERS = 0x01
+    CHANGE_HEADERS = 0x10
+    QUARANTINE = 0x20
+
+
+class _Option(IntFlag):
+    """The steps that we ask the mail server to skip, or to send without waiting for a reply."""
+
+    NO_CONNECT = 0x1
+    NO_HELO = 0x2
+    NO_RECIPIENT = 0x8
+    NO_REPLY_TO_HEADER = 0x80
+    NO_UNKNOWN = 0x100
+    NO_DATA = 0x200
+    NO_REPLY_TO_END_OF_HEADERS = 0x40000
+    NO_REPLY_TO_BODY = 0x80000
+    LEADING_SPACE = 0x100000
+
+
+# Each command's letter, as in libmilter's mfdef.h.
+_NEGOTIATE, _MACROS, _MAIL, _HEADER, _END_OF_HEADERS, _BODY, _END_OF_MESSAGE = b"ODMLNBE"
+_ABORT, _QUIT, _QUIT_AND_REUSE = b"AQK"
+_ENVELOPE_STEPS = b"CHRTU"
+_SILENCED_BY = {
+    _HEADER: _Option.NO_REPLY_TO_HEADER,
+    _END_OF_HEADERS: _Option.NO_REPLY_TO_END_OF_HEADERS,
+    _BODY: _Option.NO_REPLY_TO_BODY,
+}
+
+
+class _ProtocolError(Exception):
+    """The other side is no mail server that we can work with. The text holds nothing that it sent."""
+
+
+def _packet(letter: bytes, *fields: int | str) -> bytes:
+    data = b"".join(struct.pack("!I", item) if isinstance(item, int) else item.encode() + b"\0" for item in fields)
+    return struct.pack("!I", len(data) + 1) + letter + data
+
+
+_CONTINUE = _packet(b"c")
+
+
+@dataclass
+class _Mail:
+    """One message as it arrives. Past `limit` bytes its content is dropped, and only forged headers are counted."""
+
+    limit: int
+    content: bytearray | None = field(default_factory=bytearray)
+    forged: Counter[str] = field(default_factory=Counter)
+    queue_id: str = "-"
+
+    def add(self, data: bytes) -> None:
+        if self.content is not None and len(self.content) + len(data) <= self.limit:
+            self.content += data
+        else:
+            self.content = None
+
+
+class _Session:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._version = 0
+        self._options = _Option(0)
+        self._forget_mail()
+
+    async def answer(self, command: int, data: bytes) -> bytes:
+        """The packets to send back, which may be none."""
+        if command == _NEGOTIATE:
+            return self._negotiate(data)
+        if not self._version:
+            raise _ProtocolError("it did not begin by negotiating")
+        if command == _MACROS:
+            self._read_macros(data)
+            return b""
+        if command in (_ABORT, _QUIT_AND_REUSE):
+            self._forget_mail()
+            return b""
+        if command == _END_OF_MESSAGE:
+            mail = self._mail
+            self._forget_mail()
+            mail.add(data)
+            return await self._decide(mail)
+        if command == _HEADER:
+            self._read_header(data)
+        elif command == _END_OF_HEADERS:
+            self._mail.add(b"\r\n")
+        elif command == _BODY:
+            self._mail.add(data)
+        elif command == _MAIL:
+            self._mail = _Mail(self._mail.limit, queue_id=self._mail.queue_id)
+        elif command not in _ENVELOPE_STEPS:
+            raise _ProtocolError("it sent an unknown command")
+        self.in_transaction |= command == _MAIL or command in _SILENCED_BY
+        return b"" if self._options & _SILENCED_BY.get(command, 0) else _CONTINUE
+
+    def _forget_mail(self) -> None:
+        self._mail = _Mail(self._service.config.max_message_bytes)
+        self.in_transaction = False
+
+    def _negotiate(self, data: bytes) -> bytes:
+        if len(data) < 12:
+            raise _ProtocolError("its negotiation is too short")
+        version, offered_actions, offered_options = struct.unpack_from("!III", data)
+        actions = _Action.ADD_HEADERS | _Action.CHANGE_HEADERS
+        if self._service.config.on_phishing == "quarantine":
+            actions |= _Action.QUARANTINE
+        if version < _OLDEST_VERSION or offered_actions & actions != actions:
+            raise _ProtocolError("it does not offer the actions that we need; set milter_protocol = 6")
+        self._version = min(version, _NEWEST_VERSION)
+        self._options = _Option(offered_options & sum(_Option))
+        return _packet(b"O", self._version, actions, self._options)
+
+    def _read_macros(self, data: bytes) -> None:
+        fields = data[1:].split(b"\0")
+        for name, value in zip(fields[::2], fields[1::2], strict=False):
+            if name in (b"i", b"{i}") and re.fullmatch(rb"[\w-]{1,40}", value):
+                self._mail.queue_id = value.decode()
+
+    def _read_header(self, data: bytes) -> None:
+        name, _, value = data.removesuffix(b"\0").partition(b"\0")
+        if own := _OWN_HEADERS.get(name.strip().lower()):
+            self._mail.forged[own] += 1
+        separator = b":" if _Option.LEADING_SPACE in self._options else b": "
+        self._mail.add(name + separator + value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b"\r\n")
+
+    async def _decide(self, mail: _Mail) -> bytes:
+        config = self._service.config
+        # What is too large or unreadable now will be so on every retry: deferring it would end in a bounce.
+        if mail.content is None:
+            verdict = Verdict.unscanned(self._service.refuse_too_large("milter", mail.queue_id))
+        else:
+            try:
+                verdict = await self._service.scan(bytes(mail.content), "milter", mail.queue_id)
+            except ScanFailedError as error:
+                if config.on_failure == "defer":
+                    return _packet(b"y", "451 4.7.1 The message could not be scanned; try again later")
+                verdict = Verdict.unscanned(str(error))
+        action = config.on_phishing if verdict.verdict == "phishing" else "tag"
+        if action == "reject":
+            return _packet(b"y", "550 5.7.1 The message was refused as phishing")
+        hold = _packet(b"q", "baitless: phishing") if action == "quarantine" else b""
+        return self._header_changes(mail, verdict) + hold + _CONTINUE
+
+    def _header_changes(self, mail: _Mail, verdict: Verdict) -> bytes:
+        # From the last copy to the first, since mail servers differ on whether a deletion renumbers the rest.
+        packets = [_packet(b"m", nth, name, "") for name, count in mail.forged.items() for nth in range(count, 0, -1)]
+        space = " " if _Option.LEADING_SPACE in self._options else ""
+        headers = tags.own_headers(verdict)
+        if self._version > _OLDEST_VERSION:
+            packets += [_packet(b"i", 0, name, space + value) for name, value in reversed(headers)]
+        else:
+            packets += [_packet(b"h", name, space + value) for name, value in headers]
+        return b"".join(packets)
+
+
+async def converse(service: Service, client: Client) -> None:
+    """Follow one SMTP session, which may hold many messages."""
+    config, session = service.config, _Session(service)
+    # Once negotiated, the mail server is silent for as long as its own client takes to send.
+    silence_s = config.read_timeout_s
+    try:
+        while True:
+            length = int.from_bytes(await client.deadline(silence_s, client.reader.readexactly(4)))
+            if not 0 < length <= _MAX_PACKET_BYTES:
+                raise _ProtocolError("it sent a packet of an impossible length")
+            packet = await client.deadline(config.read_timeout_s, client.reader.readexactly(length))
+            if packet[0] == _QUIT:
+                return
+            client.idle_since = None
+            if answer := await session.answer(packet[0], packet[1:]):
+                await client.send(config.read_timeout_s, answer)
+            client.idle_since = None if session.in_transaction else time.monotonic()
+            silence_s = config.milter_idle_timeout_s
+    except _ProtocolError as error:
+        log.warning("milter closed a connection: %s", error)

@@ -1,0 +1,227 @@
+"""The bounded pool of scanning processes: fair turns, deadlines, replacement and reloading."""
+
+import asyncio
+import logging
+import os
+import pickle
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from baitless.bundle import MANIFEST, Bundle
+from baitless.errors import BaitlessError, BundleError
+from baitless.scan.policy import Policy
+from baitless.serve.config import ServeConfig
+from baitless.serve.metrics import Metrics
+from baitless.serve.worker import FRAME_LENGTH, Failure, Operation, Setup, frame
+
+log = logging.getLogger(__name__)
+
+_LOAD_TIMEOUT_S = 300
+_LONGEST_RESTART_PAUSE_S = 30
+# A worker may die for reasons of its own; a message that kills two in a row is the cause.
+_ATTEMPTS = 2
+_WORKER_COMMAND = (sys.executable, "-P", "-c", "from baitless.serve.worker import main; main()")
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+
+
+class ScanFailedError(BaitlessError):
+    """There is no verdict now, though there may be on another try."""
+
+
+class BusyError(ScanFailedError):
+    """The queue is full, or no worker came free in time."""
+
+
+@dataclass(eq=False)
+class _Worker:
+    process: asyncio.subprocess.Process
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+    @property
+    def alive(self) -> bool:
+        return self.process.returncode is None and not self.writer.is_closing()
+
+    async def ask(self, request: object) -> Any:
+        self.writer.write(frame(request))
+        (length,) = FRAME_LENGTH.unpack(await self.reader.readexactly(FRAME_LENGTH.size))
+        return pickle.loads(await self.reader.readexactly(length))
+
+    def kill(self) -> None:
+        self.writer.transport.abort()
+        # Process.kill() would reap a child that has just died, behind the back of asyncio's own watcher.
+        if self.process.returncode is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.process.pid, signal.SIGKILL)
+
+
+@dataclass(eq=False)
+class _Generation:
+    """One loaded bundle and policy, and the workers that hold them."""
+
+    name: str
+    setup: Setup
+    workers: set[_Worker] = field(default_factory=set)
+    keepers: list[asyncio.Task[None]] = field(default_factory=list)
+
+
+class WorkerPool:
+    """`config.workers` processes behind a first-come queue. Call `load` before use and `close` after."""
+
+    def __init__(self, config: ServeConfig, metrics: Metrics) -> None:
+        self._config, self._metrics = config, metrics
+        self._generation: _Generation | None = None
+        self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
+        # A Queue lets a newcomer overtake a woken waiter; a Lock does not.
+        self._turn = asyncio.Lock()
+        self._running: dict[_Worker, asyncio.Task[int]] = {}
+        self._pending = 0
+        metrics.pending.set_function(lambda: self._pending)
+        metrics.workers.set_function(lambda: self.live_workers)
+
+    @property
+    def model_name(self) -> str:
+        return self._generation.name if self._generation else ""
+
+    @property
+    def live_workers(self) -> int:
+        return sum(worker.alive for worker in self._generation.workers) if self._generation else 0
+
+    async def load(self, model: Path | None, policy: Policy) -> None:
+        """Start workers on `model`, then retire the old ones as they finish. On an error nothing has changed."""
+        # Workers load a private copy, so that one can be replaced whatever has since happened to the original.
+        copy = Path(tempfile.mkdtemp(prefix="baitless-model-"))
+        generation = _Generation("", Setup(model=copy, policy=policy, device=self._config.device))
+        try:
+            generation.name = await asyncio.to_thread(_copy_bundle, model, copy)
+            starts = (self._start_worker(generation) for _ in range(self._config.workers))
+            for outcome in await asyncio.gather(*starts, return_exceptions=True):
+                if isinstance(outcome, BaseException):
+                    raise outcome
+        except BaseException:
+            for worker in generation.workers:
+                worker.kill()
+            shutil.rmtree(copy, ignore_errors=True)
+            raise
+        self._switch_to(generation)
+        for worker in generation.workers:
+            generation.keepers.append(asyncio.create_task(self._keep_alive(generation, worker)))
+            self._idle.put_nowait(worker)
+
+    async def run(self, operation: Operation, raw: bytes) -> Any:
+        """A worker's answer for `raw`. Raises BusyError at once when the queue is full, else ScanFailedError."""
+        if self._pending >= self._config.workers + self._config.queue_size:
+            raise BusyError("busy: the queue is full")
+        self._pending += 1
+        try:
+            for _ in range(_ATTEMPTS):
+                with suppress(asyncio.IncompleteReadError, ConnectionError):
+                    answer = await self._ask(await self._take(), (operation, raw))
+                    if isinstance(answer, Failure):
+                        raise ScanFailedError(f"the scan failed: {answer.text}")
+                    return answer
+            raise ScanFailedError(f"{_ATTEMPTS} workers died on this message")
+        finally:
+            self._pending -= 1
+
+    async def close(self) -> None:
+        self._switch_to(None)
+        for worker in self._running:
+            worker.kill()
+        await asyncio.gather(*self._running.values(), return_exceptions=True)
+
+    async def _take(self) -> _Worker:
+        try:
+            async with asyncio.timeout(self._config.scan_timeout_s), self._turn:
+                while not (worker := await self._idle.get()).alive:
+                    pass
+                return worker
+        except TimeoutError:
+            raise BusyError("busy: no worker came free in time") from None
+
+    async def _ask(self, worker: _Worker, request: object) -> Any:
+        reusable = False
+        try:
+            async with asyncio.timeout(self._config.scan_timeout_s):
+                answer = await worker.ask(request)
+            reusable = self._generation is not None and worker in self._generation.workers
+            return answer
+        except TimeoutError:
+            raise ScanFailedError(f"the scan took more than {self._config.scan_timeout_s:g} s") from None
+        finally:
+            if reusable:
+                self._idle.put_nowait(worker)
+            else:
+                worker.kill()
+
+    def _switch_to(self, generation: _Generation | None) -> None:
+        old, self._generation = self._generation, generation
+        if old is None:
+            return
+        for keeper in old.keepers:
+            keeper.cancel()
+        while not self._idle.empty():
+            self._idle.get_nowait().kill()
+        shutil.rmtree(old.setup.model, ignore_errors=True)
+
+    async def _start_worker(self, generation: _Generation) -> _Worker:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reader, writer = await asyncio.open_unix_connection(sock=ours, limit=2**20)
+            try:
+                process = await asyncio.create_subprocess_exec(
+                    *_WORKER_COMMAND, stdin=theirs, env=os.environ | _ONE_THREAD, start_new_session=True
+                )
+            except BaseException:
+                writer.close()
+                raise
+        worker = _Worker(process, reader, writer)
+        self._running[worker] = asyncio.create_task(process.wait())
+        self._running[worker].add_done_callback(lambda _: self._running.pop(worker))
+        try:
+            async with asyncio.timeout(_LOAD_TIMEOUT_S):
+                failure = await worker.ask(generation.setup)
+        except (asyncio.IncompleteReadError, ConnectionError, TimeoutError):
+            failure = Failure("the worker died or hung while loading it")
+        except BaseException:
+            worker.kill()
+            raise
+        if failure:
+            worker.kill()
+            raise BundleError(f"cannot use the model {generation.name}: {failure.text}")
+        log.info("worker %d started", process.pid)
+        generation.workers.add(worker)
+        return worker
+
+    async def _keep_alive(self, generation: _Generation, worker: _Worker) -> None:
+        """Keep one place in the pool filled until the generation is retired."""
+        while True:
+            status = await worker.process.wait()
+            log.warning("worker %d ended with status %d; replacing it", worker.process.pid, status)
+            worker.writer.close()
+            generation.workers.discard(worker)
+            self._metrics.restarts.inc()
+            pause_s = 1
+            while True:
+                try:
+                    worker = await self._start_worker(generation)
+                    break
+                except (BundleError, OSError) as error:
+                    log.error("cannot start a worker, trying again in %d s: %s", pause_s, error)
+                    await asyncio.sleep(pause_s)
+                    pause_s = min(2 * pause_s, _LONGEST_RESTART_PAUSE_S)
+            self._idle.put_nowait(worker)
+
+
+def _copy_bundle(model: Path | None, folder: Path) -> str:
+    bundle = Bundle.open(model)
+    for name in (MANIFEST, *bundle.files):
+        shutil.copyfile(bundle.folder / name, folder / name)
+    return bundle.info.name

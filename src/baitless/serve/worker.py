@@ -1,0 +1,101 @@
+"""A scanning process. It answers one pickled request at a time on its standard input, a socket to the server."""
+
+import logging
+import pickle
+import signal
+import socket
+import struct
+import sys
+import traceback
+import warnings
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from baitless.mail.message import to_dict
+from baitless.scan.policy import Policy
+
+if TYPE_CHECKING:
+    from baitless.scan.backends import Device
+    from baitless.scan.scanner import Explanation
+
+FRAME_LENGTH = struct.Struct("!Q")
+Operation = Literal["scan", "explain"]
+
+_TRIAL_MESSAGE = b"From: trial@example.org\nSubject: Trial\n\nPlease check your account at https://example.org/\n"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """The first request: what to load. The answer is None, or a Failure."""
+
+    model: Path
+    policy: Policy
+    device: "Device"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An answer in place of a result. `text` holds nothing from the message."""
+
+    text: str
+
+
+def frame(value: object) -> bytes:
+    body = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    return FRAME_LENGTH.pack(len(body)) + body
+
+
+def _describe(error: Exception) -> Failure:
+    # An exception's own text may quote the mail, and this goes to the log.
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return Failure(f"{type(error).__name__} at {Path(place.filename).name}:{place.lineno}")
+
+
+def _as_json(explanation: "Explanation") -> dict[str, Any]:
+    return explanation.verdict.to_dict() | {
+        "passages": [asdict(passage) for passage in explanation.passages],
+        "message": explanation.message and to_dict(explanation.message),
+    }
+
+
+def _answer_requests(channel: socket.socket) -> None:
+    from baitless.scan.scanner import Scanner
+
+    incoming = channel.makefile("rb")
+
+    def receive() -> Any:
+        (length,) = FRAME_LENGTH.unpack(incoming.read(FRAME_LENGTH.size))
+        return pickle.loads(incoming.read(length))
+
+    setup: Setup = receive()
+    try:
+        scanner = Scanner(setup.model, policy=setup.policy, device=setup.device)
+        # A bundle can match its checksums and still not run. This also pays for lazy imports before real mail comes.
+        scanner.warm_up()
+        scanner.explain(_TRIAL_MESSAGE)
+    except Exception as error:
+        channel.sendall(frame(Failure(str(error))))
+        return
+    channel.sendall(frame(None))
+    while True:
+        operation, raw = receive()
+        try:
+            answer = scanner.scan(raw) if operation == "scan" else _as_json(scanner.explain(raw))
+        except Exception as error:
+            channel.sendall(frame(_describe(error)))
+        else:
+            channel.sendall(frame(answer))
+
+
+def main() -> None:
+    # A service manager signals the whole group, and the server needs its workers until it has drained.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    # Libraries quote their input when they complain.
+    warnings.simplefilter("ignore")
+    logging.disable()
+    try:
+        _answer_requests(socket.socket(fileno=sys.stdin.fileno()))
+    except (struct.error, pickle.UnpicklingError, EOFError, ConnectionError):
+        return  # The server has gone.
