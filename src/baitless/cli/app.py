@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from baitless import __version__
-from baitless.cli import corpus, export, inspect, scan, serve, smoke, train
+from baitless.cli import corpus, evaluate, export, inspect, learn, scan, serve, smoke, train
 from baitless.cli.console import print_error
 from baitless.errors import BaitlessError
 
@@ -20,6 +20,8 @@ app.command()(serve.serve)
 app.command()(smoke.smoke)
 app.command()(train.train)
 app.command()(export.export)
+app.command()(evaluate.evaluate)
+app.command(cls=learn.PathListsCommand)(learn.learn)
 app.add_typer(corpus.app, name="corpus")
 
 

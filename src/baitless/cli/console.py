@@ -14,7 +14,13 @@ if TYPE_CHECKING:
 
 _UNPRINTABLE = {
     code: "\ufffd"
-    for code in (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A), *range(0xD800, 0xE000))
+    for code in (
+        *range(0x20),
+        *range(0x7F, 0xA0),
+        *range(0x202A, 0x202F),
+        *range(0x2066, 0x206A),
+        *range(0xD800, 0xE000),
+    )
     if chr(code) not in "\n\t"
 }
 
@@ -56,7 +62,11 @@ class TerminalProgress(Progress):
             progress.TextColumn("{task.fields[status]}", markup=False),
         )
         with progress.Progress(
-            *columns, console=self._console, transient=True, redirect_stdout=False, disable=not self._console.is_terminal
+            *columns,
+            console=self._console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self._console.is_terminal,
         ) as bars:
             yield _Bar(bars, bars.add_task(description, total=total, completed=int(completed), status=""))
 

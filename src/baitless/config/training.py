@@ -67,6 +67,8 @@ class StageConfig:
 class PretrainConfig(StageConfig):
     """Masked-language-model training. `epochs = 0` skips it; `minutes` replaces `epochs`."""
 
+    batch_ramp_steps: int = 0
+    """Over these first steps the batch grows from an eighth of `batch`: early on, more steps beat larger ones."""
     mlm_probability: float = 0.15
     dropout: bool = True
     """Whether the model's dropout rates apply in this stage."""
@@ -78,6 +80,7 @@ class PretrainConfig(StageConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(0 < self.mlm_probability <= 0.5, "pretrain.mlm_probability must be above 0 and at most 0.5")
+        require(self.batch_ramp_steps >= 0, "pretrain.batch_ramp_steps cannot be negative")
         require(self.document_tokens >= 16, "pretrain.document_tokens must be 16 or more")
 
 

@@ -54,7 +54,9 @@ class Tokens:
         return cls(ids.flatten(), positions, Layout(length=length, mask=mask))
 
     @classmethod
-    def packed(cls, ids: NDArray[np.integer], lengths: NDArray[np.integer], device: torch.device, flash: bool) -> "Tokens":
+    def packed(
+        cls, ids: NDArray[np.integer], lengths: NDArray[np.integer], device: torch.device, flash: bool
+    ) -> "Tokens":
         """From sequences laid end to end. Positions restart with each; the given tokens keep their offsets."""
         if flash and (filler := -len(ids) % TOKEN_MULTIPLE):
             ids, lengths = np.pad(ids, (0, filler)), np.append(lengths, np.ones(filler, lengths.dtype))
@@ -62,7 +64,9 @@ class Tokens:
         positions = np.arange(len(ids)) - np.repeat(starts[:-1], lengths)
         longest = int(lengths.max())
         if flash:
-            layout = Layout(length=longest + -longest % TOKEN_MULTIPLE, starts=to_device(starts.astype(np.int32), device))
+            layout = Layout(
+                length=longest + -longest % TOKEN_MULTIPLE, starts=to_device(starts.astype(np.int32), device)
+            )
         else:
             mask = np.arange(longest) < lengths[:, None]
             layout = Layout(length=longest, mask=to_device(mask, device), slots=to_device(np.flatnonzero(mask), device))

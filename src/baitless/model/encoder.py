@@ -11,11 +11,6 @@ from baitless.config.training import Kernels, ModelConfig
 from baitless.model.attention import Layout, Tokens, attend
 
 
-def gelu(x: Tensor) -> Tensor:
-    """The tanh form, which cuBLAS, ONNX Runtime and our own kernels all have."""
-    return functional.gelu(x, approximate="tanh")
-
-
 class Embeddings(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -49,7 +44,8 @@ class Block(nn.Module):
         """[N, d_model] to [N, d_model]."""
         mixed = self.mix(self.qkv(self.attention_norm(x)).chunk(3, dim=1), layout)
         x = x + self.dropout(self.attention_out(mixed))
-        return x + self.dropout(self.down(gelu(self.up(self.feed_forward_norm(x)))))
+        wide = functional.gelu(self.up(self.feed_forward_norm(x)), approximate="tanh")
+        return x + self.dropout(self.down(wide))
 
 
 class Encoder(nn.Module):

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from baitless.config.training import ModelConfig
 from baitless.model.attention import Tokens
-from baitless.model.encoder import Encoder, gelu
+from baitless.model.encoder import Encoder
 
 INIT_STD = 0.02
 
@@ -31,7 +31,7 @@ class MaskedLanguageHead(nn.Module):
 
     def forward(self, hidden: Tensor, embedding: Tensor) -> Tensor:
         weight = embedding if self.decoder is None else self.decoder.weight
-        return functional.linear(self.norm(gelu(self.dense(hidden))), weight, self.bias)
+        return functional.linear(self.norm(functional.gelu(self.dense(hidden))), weight, self.bias)
 
 
 class MaskedLanguageModel(nn.Module):

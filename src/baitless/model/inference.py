@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
-from itertools import chain
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from baitless.model.heads import Classifier
 from baitless.model.weights import build_model, load_tensors
 
 TOKENS_PER_PASS = 32768
+Window = Sequence[int] | NDArray[np.int32]
 
 
 def cuda_available() -> bool:
@@ -25,14 +25,14 @@ def has_fused_kernels(device: torch.device) -> bool:
     return has_flash(device) and find_spec("triton") is not None
 
 
-def pack_windows(windows: Sequence[Sequence[int]], device: torch.device, flash: bool) -> tuple[Tokens, Tensor]:
+def pack_windows(windows: Sequence[Window], device: torch.device, flash: bool) -> tuple[Tokens, Tensor]:
     """A classifier's input: the windows end to end with no padding, and the offset of each."""
     lengths = np.array([len(window) for window in windows])
-    ids = np.fromiter(chain.from_iterable(windows), np.int64, lengths.sum())
+    ids = np.concatenate(windows)
     return Tokens.packed(ids, lengths, device, flash), to_device(np.cumsum(lengths) - lengths, device)
 
 
-def split_by_tokens(windows: Sequence[Sequence[int]], tokens: int) -> Iterator[slice]:
+def split_by_tokens(windows: Sequence[Window], tokens: int) -> Iterator[slice]:
     """Consecutive runs of `windows` that hold at most `tokens` each, and at least one window."""
     start = used = 0
     for index, window in enumerate(windows):
@@ -53,7 +53,9 @@ class _Graph:
         self._staged[-2:] = length
         self._input = self._staged.to(device)
         self._tokens = Tokens(
-            self._input[:length], torch.arange(length, device=device), Layout(length=length, starts=self._input[length:])
+            self._input[:length],
+            torch.arange(length, device=device),
+            Layout(length=length, starts=self._input[length:]),
         )
         self._first = torch.zeros(1, dtype=torch.int64, device=device)
         model(self._tokens, self._first)
@@ -61,7 +63,7 @@ class _Graph:
         with torch.cuda.graph(self._graph):
             self._output = torch.cat(model(self._tokens, self._first), dim=1)
 
-    def run(self, window: Sequence[int]) -> Tensor:
+    def run(self, window: Window) -> Tensor:
         staged = self._staged.numpy()
         staged[: len(window)] = window
         staged[-2] = len(window)
@@ -87,7 +89,7 @@ class TorchBackend:
         self._graphs: dict[int, _Graph] = {}
 
     @torch.no_grad()
-    def run(self, windows: Sequence[Sequence[int]]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    def run(self, windows: Sequence[Window]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Logits [n, 2] and features [n, d_model]."""
         if len(windows) == 1 and self._flash:
             length = min(len(windows[0]) + -len(windows[0]) % TOKEN_MULTIPLE, self._model.config.max_seq_len)

@@ -61,7 +61,9 @@ class _Graph:
         return self.node("DynamicQuantizeMatMul", x, *operands, self.constant(f"{name}.bias"), domain=_RUNTIME)
 
     def exact_linear(self, name: str, x: str, output: str = "") -> str:
-        return self.node("Gemm", x, self.constant(f"{name}.weight"), self.constant(f"{name}.bias"), output=output, transB=1)
+        return self.node(
+            "Gemm", x, self.constant(f"{name}.weight"), self.constant(f"{name}.bias"), output=output, transB=1
+        )
 
     def norm(self, name: str, x: str) -> str:
         affine = self.constant(f"{name}.weight"), self.constant(f"{name}.bias")

@@ -1,0 +1,39 @@
+"""`baitless export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from baitless.cli.console import TerminalProgress
+from baitless.errors import require_extra
+
+
+class Format(StrEnum):
+    huggingface = "huggingface"
+    onnx = "onnx"
+
+
+class Head(StrEnum):
+    classifier = "classifier"
+    mlm = "mlm"
+
+
+def export(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    model: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="A bundle or a run's folder. By default, the bundled model.")
+    ] = None,
+    format: Annotated[Format, typer.Option()] = Format.huggingface,
+    head: Annotated[Head, typer.Option(help="`mlm` needs a run's folder.")] = Head.classifier,
+) -> None:
+    """Write the encoder for other tools.
+
+    Example: `baitless export runs/first --format huggingface --out exported`
+    """
+    require_extra("train", "torch", "transformers", "onnx", "onnxscript")
+    from baitless.train.export import export as write
+
+    write(model, out, format=format.value, head=head.value)
+    TerminalProgress().note(f"Wrote {out}. Its input is `baitless.render(message).text`, not raw mail.")

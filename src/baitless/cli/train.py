@@ -1,0 +1,67 @@
+"""`baitless train`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from baitless.cli.console import TerminalProgress
+from baitless.cli.run_options import ConfigOption, PresetOption, SetOption, require_training
+from baitless.cli.table_options import ColumnOption, EncodingOption, LabelOption, LabelValueOption, table_options
+
+_STAGES = "corpus, tokenizer, pack, pretrain, examples, finetune, bundle"
+
+
+def train(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Labelled mail, or one built corpus.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder. The bundle goes to DIR/model.")],
+    preset: PresetOption = "small",
+    config: ConfigOption = None,
+    changes: SetOption = None,
+    time_budget: Annotated[
+        float | None, typer.Option(metavar="MINUTES", help="Fit pre-training and fine-tuning into this time.")
+    ] = None,
+    start_from: Annotated[
+        str | None, typer.Option("--from", metavar="NAME_OR_FOLDER", help="Start from a Hugging Face encoder.")
+    ] = None,
+    teacher: Annotated[str | None, typer.Option(metavar="DIR", help="Distil this bundle into the new model.")] = None,
+    stage: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help=f"Run only this: {_STAGES}. Repeatable.")
+    ] = None,
+    redo: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Discard this stage's result, and what builds on it.")
+    ] = None,
+    column: ColumnOption = None,
+    label_value: LabelValueOption = None,
+    label: LabelOption = None,
+    encoding: EncodingOption = None,
+) -> None:
+    """Train a model on mail, from the corpus to a bundle. Run it again, and it resumes.
+
+    Example: `baitless train inbox.legitimate.mbox reported.phishing.mbox --preset tiny --out runs/first`
+    """
+    require_training()
+    from baitless.config.run import load_config
+
+    settings = load_config(preset, config, changes or ())
+    finetune = settings.finetune
+    finetune = replace(finetune, start_from=start_from or finetune.start_from, teacher=teacher or finetune.teacher)
+    settings = replace(settings, finetune=finetune)
+    table_flags = column, label_value, label, encoding
+
+    from baitless.train import pipeline
+
+    progress = TerminalProgress()
+    model = pipeline.train(
+        sources,
+        out,
+        settings if time_budget is None else pipeline.with_time_budget(settings, time_budget),
+        stages=stage or (),
+        redo=redo or (),
+        table_options=table_options(*table_flags) if any(table_flags) else None,
+        progress=progress,
+    )
+    if os.environ.get("RANK", "0") == "0" and model.exists():
+        progress.note(f"The bundle is ready. Try: baitless scan --model {model} message.eml")

@@ -1,0 +1,114 @@
+"""Training speed, with the data loader and the optimizer included."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from baitless.config.run import RunConfig
+from baitless.config.training import StageConfig
+from baitless.smoke.data import Sample
+from baitless.train.finder import Choice
+from baitless.train.memory import memory_in_use, release_memory
+from baitless.train.objective import Objective
+from baitless.train.packing import Rows
+from baitless.train.pretrain import MaskedLanguageObjective, new_language_model
+from baitless.train.runtime import Runtime
+from baitless.train.stepper import Stepper
+
+TIMED_MICRO_STEPS = 20
+NO_MEMORY_FIGURES = dict.fromkeys(("allocated_gb", "reserved_gb", "max_allocated_gb", "max_reserved_gb"))
+_MEASURED = (
+    "micro_batch grad_accumulation effective_batch effective_batch_matches_target peak_reserved_gib peak_allocated_gib "
+    "timed_micro_steps warmup_micro_steps ms_per_micro_step_raw ms_fwd_bwd ms_optimizer_step "
+    "ms_per_optimizer_step_total tokens_per_s_raw tokens_per_s_effective hours_per_epoch hours_3_epochs"
+)
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Totals over `steps` optimizer steps."""
+
+    steps: int
+    tokens: int
+    passes_s: float
+    updates_s: float
+
+    @property
+    def tokens_per_s(self) -> float:
+        return self.tokens / (self.passes_s + self.updates_s)
+
+
+def time_steps(objective: Objective, config: StageConfig, steps: int, warm_up: int = 1) -> Timing:
+    """Real steps at a tenth of the rate, which needs no schedule."""
+    stepper, clock = Stepper(objective, config), objective.runtime.clock
+    for step in range(warm_up):
+        stepper.step(step, config.lr / 10)
+    tokens, passes_s, updates_s = 0, 0.0, 0.0
+    for step in range(warm_up, warm_up + steps):
+        started = clock()
+        batch = objective.batch(step)
+        stepper.accumulate(batch)
+        between = clock()
+        stepper.update(config.lr / 10)
+        tokens, passes_s, updates_s = tokens + batch.tokens, passes_s + between - started, updates_s + clock() - between
+    return Timing(steps, tokens, passes_s, updates_s)
+
+
+def full_batch_objective(config: RunConfig, runtime: Runtime, choice: Choice, rows: Rows) -> MaskedLanguageObjective:
+    """A new model's pre-training as it runs once the batch ramp is over. Peak memory counts from here."""
+    release_memory()
+    config = replace(config, pretrain=replace(config.pretrain, batch_ramp_steps=0))
+    model = new_language_model(config, runtime)
+    model.encoder.grad_checkpointing = choice.grad_checkpointing
+    return MaskedLanguageObjective(model, config, runtime, choice.micro_batch, rows)
+
+
+def time_pretraining(config: RunConfig, runtime: Runtime, choice: Choice, rows: Rows) -> Timing:
+    steps = max(2, math.ceil(TIMED_MICRO_STEPS / math.ceil(config.pretrain.batch / choice.micro_batch)))
+    return time_steps(full_batch_objective(config, runtime, choice, rows), config.pretrain, steps)
+
+
+def throughput_section(config: RunConfig, runtime: Runtime, choice: Choice | None, sample: Sample) -> dict[str, Any]:
+    """With no `choice`, the measured figures are None."""
+    target, length, epoch_tokens = config.pretrain.batch, config.model.max_seq_len, sample.epoch_tokens
+    section: dict[str, Any] = dict.fromkeys(_MEASURED.split()) | {
+        "effective_batch_target": target,
+        "epoch_tokens": epoch_tokens,
+        "optimizer_steps_per_epoch": epoch_tokens and math.ceil(epoch_tokens / (target * length)),
+        "vram": NO_MEMORY_FIGURES,
+        "epoch_tokens_source": sample.epoch_source,
+    }
+    if choice is None:
+        return section
+    timing = time_pretraining(config, runtime, choice, sample.rows)
+    accumulation = math.ceil(target / choice.micro_batch)
+    micro_steps, total_s, batch = (
+        timing.steps * accumulation,
+        timing.passes_s + timing.updates_s,
+        timing.tokens // timing.steps // length,
+    )
+    section |= {
+        "micro_batch": choice.micro_batch,
+        "grad_accumulation": accumulation,
+        "effective_batch": batch,
+        "effective_batch_matches_target": batch == target,
+        "timed_micro_steps": micro_steps,
+        "warmup_micro_steps": accumulation,
+        "ms_per_micro_step_raw": round(1000 * total_s / micro_steps, 2),
+        "ms_fwd_bwd": round(1000 * timing.passes_s / micro_steps, 2),
+        "ms_optimizer_step": round(1000 * timing.updates_s / timing.steps, 2),
+        "ms_per_optimizer_step_total": round(1000 * total_s / timing.steps, 1),
+        "tokens_per_s_raw": round(timing.tokens / timing.passes_s),
+        "tokens_per_s_effective": round(timing.tokens_per_s),
+    }
+    if epoch_tokens:
+        hours = epoch_tokens / timing.tokens_per_s / 3600
+        section |= {"hours_per_epoch": round(hours, 4), "hours_3_epochs": round(3 * hours, 4)}
+    if runtime.on_card:
+        memory = memory_in_use()
+        section |= {
+            "peak_reserved_gib": round(memory["max_reserved_gb"], 3),
+            "peak_allocated_gib": round(memory["max_allocated_gb"], 3),
+            "vram": memory,
+        }
+    return section

@@ -1,0 +1,252 @@
+"""The work of each stage. Those that read raw mail import the mail libraries only when they run."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from baitless import __version__
+from baitless.bundle import (
+    ONNX_WEIGHTS,
+    TOKENIZER,
+    TORCH_WEIGHTS,
+    Bundle,
+    BundleInfo,
+    EncoderInfo,
+    write_bundle,
+)
+from baitless.config.run import RunConfig
+from baitless.corpus.store import Corpus, is_corpus
+from baitless.errors import InputError
+from baitless.model.heads import Classifier
+from baitless.model.pretrained import PretrainedClassifier, pretrained_tokenizer
+from baitless.model.weights import load_tensors
+from baitless.progress import Progress
+from baitless.storage import atomic_file
+from baitless.text.tokenizer import MailTokenizer
+from baitless.train.finder import CPU_MICRO_BATCH, Choice, find_micro_batch
+from baitless.train.finetune import ClassifierObjective, LabelledWindows, encode_windows, smooth
+from baitless.train.loop import WEIGHTS, Plan, fit
+from baitless.train.onnx_graph import write_int8_graph
+from baitless.train.packing import Shards, pack
+from baitless.train.pretrain import MaskedLanguageObjective, new_language_model
+from baitless.train.run_folder import RunFolder
+from baitless.train.runtime import Runtime
+from baitless.train.tracing import write_pretrained_graph
+
+if TYPE_CHECKING:
+    from baitless.mail.columns import TableOptions
+
+# BPE training holds every distinct word in memory, and more mail than this hardly changes its vocabulary.
+TOKENIZER_DOCUMENTS = 50_000
+HELD_OUT_PER_LABEL = 1000
+LABELS = ("legitimate", "phishing")
+_RECORDED = ("seed", "pretrain", "examples", "finetune")
+
+
+def train_tokenizer(corpus: Corpus, vocab_size: int, progress: Progress) -> MailTokenizer:
+    """From the training split alone, sampled evenly where it is large."""
+    stride = max(1, -(-corpus.count("train") // TOKENIZER_DOCUMENTS))
+    with progress.task("training the tokenizer"):
+        return MailTokenizer.train(islice(corpus.texts("train"), 0, None, stride), vocab_size)
+
+
+@dataclass
+class Stages:
+    """One method for each entry of `run_folder.STAGES`."""
+
+    sources: Sequence[str]
+    run: RunFolder
+    config: RunConfig
+    runtime: Runtime
+    table_options: "TableOptions | None"
+    progress: Progress
+
+    @cached_property
+    def _corpus(self) -> Corpus:
+        return Corpus.open(self.run["corpus"])
+
+    @cached_property
+    def _tokenizer(self) -> MailTokenizer:
+        finetune = self.config.finetune
+        if finetune.start_from:
+            return pretrained_tokenizer(finetune.start_from, finetune.window_tokens)
+        return MailTokenizer.load(self.run["tokenizer"])
+
+    @cached_property
+    def _micro_batch(self) -> Choice:
+        with self.progress.task("finding the micro-batch"):
+            found = find_micro_batch(self.config, self.runtime)
+        choice = min(self.runtime.from_every_rank(found), key=lambda each: (-each.grad_checkpointing, each.micro_batch))
+        checkpointing = " with gradient checkpointing" if choice.grad_checkpointing else ""
+        self.progress.note(f"micro-batch {choice.micro_batch}{checkpointing}: {choice.reason}")
+        return choice
+
+    @property
+    def _pretrains(self) -> bool:
+        return self.config.pretrain.epochs > 0 and not self.config.finetune.start_from
+
+    def corpus(self) -> None:
+        if len(self.sources) == 1 and is_corpus(self.sources[0]):
+            self.run["corpus"].unlink(missing_ok=True)
+            self.run["corpus"].symlink_to(Path(self.sources[0]).resolve(), target_is_directory=True)
+        else:
+            from baitless.corpus.build import build_corpus
+
+            options = self.table_options
+            build_corpus(
+                self.sources, self.run["corpus"], self.config.corpus, table_options=options, progress=self.progress
+            )
+        if missing := [label for label in LABELS if not self._corpus.count("train", label)]:
+            self.run.discard("corpus")
+            raise InputError(
+                f"the training split has no {' and no '.join(missing)} mail: name files NAME.{missing[0]}.mbox, "
+                f"put them in a folder called {missing[0]}, or give the table a label column"
+            )
+
+    def tokenizer(self) -> None:
+        if self.config.finetune.start_from:
+            tokenizer = self._tokenizer
+        else:
+            tokenizer = train_tokenizer(self._corpus, self.config.model.vocab_size, self.progress)
+        with atomic_file(self.run["tokenizer"]) as partial:
+            partial.write_bytes(tokenizer.to_bytes())
+
+    def pack(self) -> None:
+        self.run["pack"].mkdir(exist_ok=True)
+        if not self._pretrains:
+            return
+        sizes = self.config.model.max_seq_len, self.config.pretrain.document_tokens
+        for split in ("train", "validation"):
+            with self.progress.task(f"packing {split}", self._corpus.count(split)) as task:
+                shards = pack(self._corpus.texts(split), self._tokenizer, *sizes, self.run["pack"] / split, task)
+            self.progress.note(f"{split}: {shards.tokens:,} tokens in {len(shards):,} rows")
+
+    def pretrain(self) -> None:
+        config, folder = self.config.pretrain, self.run["pretrain"]
+        folder.mkdir(exist_ok=True)
+        if not self._pretrains:
+            return
+        choice = self._micro_batch
+        model = new_language_model(self.config, self.runtime)
+        model.encoder.grad_checkpointing = choice.grad_checkpointing
+        shards = Shards(self.run["pack"] / "train"), Shards(self.run["pack"] / "validation")
+        objective = MaskedLanguageObjective(model, self.config, self.runtime, choice.micro_batch, *shards)
+        steps = None if config.minutes else objective.order.steps_for(config.epochs)
+        every = self.config.vram.log_peak_every_steps
+        fit(
+            objective,
+            Plan(name="pretrain", folder=folder, config=config, steps=steps, log_every_steps=every),
+            self.progress,
+        )
+
+    def examples(self) -> None:
+        from baitless.corpus.examples import write_examples
+
+        write_examples(self._corpus, self.run["examples"], self.config.examples, self.progress)
+
+    def finetune(self) -> None:
+        config, folder = self.config.finetune, self.run["finetune"]
+        folder.mkdir(exist_ok=True)
+        train = self._training_windows()
+        if config.start_from:
+            model, micro_batch = self._new_classifier(), self.config.compute.micro_batch or CPU_MICRO_BATCH
+        else:
+            choice = self._micro_batch
+            model, micro_batch = self._new_classifier(), choice.micro_batch
+            if self._pretrains:
+                pretrained = load_tensors(self.run["pretrain"] / WEIGHTS)
+                model.load_state_dict(
+                    model.state_dict() | {k: v for k, v in pretrained.items() if k.startswith("encoder.")}
+                )
+            model.encoder.use_kernels(self.runtime.kernels)
+            model.encoder.grad_checkpointing = choice.grad_checkpointing
+        objective = ClassifierObjective(
+            model,
+            config,
+            self.runtime,
+            seed=self.config.seed,
+            tokens_per_pass=micro_batch * self.config.model.max_seq_len,
+            train=train,
+            held_out=self._held_out_windows(),
+        )
+        steps, every = objective.order.steps_for(config.epochs), self.config.vram.log_peak_every_steps
+        plan = Plan(name="finetune", folder=folder, config=config, steps=steps, log_every_steps=every, keep_best=True)
+        fit(objective, plan, self.progress)
+
+    def bundle(self) -> None:
+        from baitless.evaluate.calibration import finish_bundle
+
+        with tempfile.TemporaryDirectory(dir=self.run.path, prefix=".encoder-") as scratch:
+            encoder = self._encoder_bundle(Path(scratch))
+            finish_bundle(
+                encoder, self._corpus, self.run["examples"], self.config.detector, self.run["bundle"], self.progress
+            )
+
+    def _new_classifier(self) -> Classifier | PretrainedClassifier:
+        torch.manual_seed(self.config.seed)
+        if name := self.config.finetune.start_from:
+            return PretrainedClassifier(name, self.config.model.dropout).to(self.runtime.device)
+        with self.runtime.device:
+            return Classifier(self.config.model)
+
+    def _training_windows(self) -> LabelledWindows:
+        from baitless.corpus.examples import read_examples
+
+        config, examples = self.config.finetune, read_examples(self.run["examples"])
+        pairs = list(zip(examples.headers, examples.bodies, strict=True))
+        targets = smooth(np.array(examples.labels), config.label_smoothing)
+        if config.teacher:
+            from baitless.train.distil import teacher_probabilities
+
+            taught = teacher_probabilities(Bundle.open(config.teacher), pairs, self.progress)
+            targets += config.teacher_weight * (taught - targets)
+        with self.progress.task("tokenizing the examples"):
+            return LabelledWindows(encode_windows(self._tokenizer, pairs, config.window_tokens), targets)
+
+    def _held_out_windows(self) -> LabelledWindows:
+        """Real validation mail, at most HELD_OUT_PER_LABEL of each label, spread evenly over the split."""
+        from baitless.text.render import render
+
+        real = [record for record in self._corpus.records("validation") if not record.synthetic]
+        pairs, labels = [], []
+        for number, label in enumerate(LABELS):
+            records = [record for record in real if record.label == label]
+            for record in records[:: max(1, -(-len(records) // HELD_OUT_PER_LABEL))]:
+                rendered = render(record.message, with_cues=self.config.examples.cues)
+                pairs.append((rendered.header, rendered.body))
+                labels.append(number)
+        config = self.config.finetune
+        windows = encode_windows(self._tokenizer, pairs, config.window_tokens)
+        return LabelledWindows(windows, smooth(np.array(labels), config.label_smoothing))
+
+    def _encoder_bundle(self, scratch: Path) -> Bundle:
+        weights, graph = self.run["finetune"] / WEIGHTS, scratch / ONNX_WEIGHTS
+        model = self._new_classifier()
+        model.load_state_dict(load_tensors(weights))
+        files = {TOKENIZER: self.run["tokenizer"], ONNX_WEIGHTS: graph}
+        with self.progress.task("exporting to ONNX"):
+            if isinstance(model, Classifier):
+                write_int8_graph(model, graph)
+                files[TORCH_WEIGHTS] = weights
+            else:
+                write_pretrained_graph(model, graph)
+        encoder = EncoderInfo(
+            window_tokens=self.config.finetune.window_tokens,
+            special_tokens=self._tokenizer.special,
+            model_config=asdict(self.config.model) if isinstance(model, Classifier) else None,
+        )
+        settings = {name: value for name, value in asdict(self.config).items() if name in _RECORDED}
+        info = BundleInfo(
+            name=self.config.name,
+            renderer_version=self._corpus.manifest["renderer_version"],
+            encoder=encoder,
+            training={"baitless": __version__, "hardware": self.runtime.describe(), **settings},
+        )
+        return write_bundle(scratch / "bundle", info, files)
