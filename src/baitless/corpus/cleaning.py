@@ -48,7 +48,7 @@ def mask(message: Message, settings: SourceSettings) -> Message:
     if not (settings.mask or settings.own_domains or settings.replace):
         return message
     chance = random.Random(f"{message.date}{message.subject}{message.text[:200]}".encode(errors="replace"))
-    domain = f"{_made_up_word(chance)}.{chance.choice(('com', 'com', 'org', 'net'))}"
+    domain = made_up_domain(chance)
     address = f"{_made_up_word(chance)}@{domain}"
     masked = sorted(settings.mask, key=len, reverse=True)
     rules = [(re.escape(word), address) for word in masked if "@" in word]
@@ -68,6 +68,11 @@ def _editor(rules: list[tuple[str, str]]) -> Edit:
         return text
 
     return edit
+
+
+def made_up_domain(chance: random.Random) -> str:
+    """An ordinary-looking domain that no table knows."""
+    return f"{_made_up_word(chance)}.{chance.choice(('com', 'com', 'org', 'net'))}"
 
 
 def _made_up_word(chance: random.Random) -> str:

@@ -35,8 +35,9 @@ class Record:
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Record":
-        fields = {name: row[name] for name in cls.__dataclass_fields__}
-        return cls(**fields | {"message": from_dict(json.loads(row["message"]))})
+        fields: dict[str, Any] = {name: row[name] for name in cls.__dataclass_fields__}
+        fields["message"] = from_dict(json.loads(row["message"]))
+        return cls(**fields)
 
 
 def is_corpus(path: str | os.PathLike[str]) -> bool:

@@ -1,0 +1,77 @@
+"""How the time and memory of `corpus build` grow with the corpus. Linux only.
+
+    python benchmarks/corpus_scaling.py ../shared/corpus/train [--times 10]
+
+The mail is built once, and then many times over. In each copy two common letters become another one, so that the
+copies are new mail and not duplicates to be dropped. Exits with 1 if time or memory grows faster than it should.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+LETTERS = "bcdfghjklmnpqrsvwxyz"
+TIME_SLACK = 1.2
+# Signatures, the numbers beside them, the sorts that cluster and split them, and the list of skipped messages.
+INDEX_BYTES_PER_MESSAGE = 600
+
+
+def resident_bytes(pid: int) -> int:
+    """Of a process and all its descendants."""
+    try:
+        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+        children = [
+            child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
+        ]
+    except OSError:
+        return 0
+    return pages * os.sysconf("SC_PAGE_SIZE") + sum(resident_bytes(int(child)) for child in children)
+
+
+def build(source: Path, copies: int, jobs: int) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        mail, out = Path(scratch, "mail"), Path(scratch, "corpus")
+        mail.mkdir()
+        command = [sys.executable, "-m", "baitless", "corpus", "build", mail, "--out", out, "--jobs", str(jobs)]
+        for letter in LETTERS[:copies]:
+            command += ["--set", f'corpus.sources."{letter}-*".replace."[et]"="{letter}"']
+            for file in source.iterdir():
+                (mail / f"{letter}-{file.name}").symlink_to(file.resolve())
+        started, before, peak = time.monotonic(), os.times(), 0
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            while process.poll() is None:
+                peak = max(peak, resident_bytes(process.pid))
+                time.sleep(0.2)
+        if process.returncode:
+            sys.exit(process.returncode)
+        after, manifest = os.times(), json.loads((out / "splits_manifest.json").read_bytes())
+        return {
+            "read": manifest["read"],
+            "kept": manifest["messages"],
+            "wall_s": round(time.monotonic() - started, 1),
+            "cpu_s": round(sum(after[2:4]) - sum(before[2:4]), 1),
+            "peak_mb": round(peak / 1e6),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("source", type=Path, help="a folder of labelled mailboxes and tables")
+    parser.add_argument("--times", type=int, default=10, choices=range(2, len(LETTERS) + 1), metavar="N")
+    parser.add_argument("--jobs", type=int, default=2)
+    arguments = parser.parse_args()
+    once, many = (build(arguments.source, copies, arguments.jobs) for copies in (1, arguments.times))
+    cpu_ratio = many["cpu_s"] / once["cpu_s"]
+    growth = 1e6 * (many["peak_mb"] - once["peak_mb"]) / (many["read"] - once["read"])
+    ratios = {"cpu_ratio": round(cpu_ratio, 2), "wall_ratio": round(many["wall_s"] / once["wall_s"], 2)}
+    print(json.dumps({"once": once, "many": many, **ratios, "bytes_per_added_message": round(growth)}, indent=1))
+    sys.exit(cpu_ratio > TIME_SLACK * arguments.times or growth > INDEX_BYTES_PER_MESSAGE)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""`baitless evaluate`: how well a model does on labelled mail."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from baitless.cli.console import TerminalProgress, plain
+from baitless.cli.table_options import ColumnOption, EncodingOption, LabelOption, LabelValueOption, table_options
+from baitless.config.loading import require
+
+if TYPE_CHECKING:
+    from baitless.corpus.store import Corpus
+    from baitless.evaluate.folds import TrainFold
+    from baitless.evaluate.metrics import Rate, Recall
+    from baitless.evaluate.results import Evaluation
+    from baitless.evaluate.samples import Scan
+
+_FOLDS = "Leave sources out"
+
+
+class SplitName(StrEnum):
+    test = "test"
+    validation = "validation"
+    calibration = "calibration"
+
+
+def evaluate(
+    sources: Annotated[list[str], typer.Argument(metavar="SOURCE...", help="Labelled mail, or a built corpus.")],
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A model bundle; by default, the one built in.")
+    ] = None,
+    corpus: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The model's training corpus; by default, the folder `corpus` beside it."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where evaluation.json and report.html go.")] = Path(
+        "evaluation"
+    ),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the JSON in place of the summary.")] = False,
+    split: Annotated[SplitName, typer.Option(help="The split of a built corpus to score.")] = SplitName.test,
+    baseline: Annotated[bool, typer.Option(help="Train a TF-IDF baseline on the training corpus.")] = True,
+    include_synthetic: Annotated[
+        bool, typer.Option("--include-synthetic", help="Score model-written mail too.")
+    ] = False,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Worker processes; by default, one for each core.")] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(
+            "--leave-sources-out",
+            metavar="FOLDS",
+            min=2,
+            rich_help_panel=_FOLDS,
+            help="Score each source of one built corpus with a baseline that was trained without it.",
+        ),
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", rich_help_panel=_FOLDS, help="Train a detector for each fold as well.")
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", rich_help_panel=_FOLDS, help="The same, with a recipe's settings.")
+    ] = None,
+    column: ColumnOption = None,
+    label_value: LabelValueOption = None,
+    label: LabelOption = None,
+    encoding: EncodingOption = None,
+) -> None:
+    """Measure a model on labelled mail, and write the figures as JSON and as an HTML report.
+
+    Example: `baitless evaluate inbox.legitimate.mbox reported.phishing.mbox --model run/model`
+    """
+    from baitless.evaluate import run
+    from baitless.evaluate.folds import leave_sources_out
+    from baitless.evaluate.report import HTML_NAME, JSON_NAME, write_report
+
+    progress = TerminalProgress()
+    require(not out.exists() or out.is_dir(), f"--out takes a folder, and {out} is a file")
+    if folds:
+        require(len(sources) == 1, "--leave-sources-out takes one built corpus")
+        require(not (model or corpus), "--leave-sources-out trains its own models: it takes no --model or --corpus")
+        trainer = _fold_trainer(preset, config, progress) if preset or config else None
+        result = leave_sources_out(sources[0], folds, train_fold=trainer, work=out / "folds", progress=progress)
+    else:
+        require(not (preset or config), "--preset and --config go with --leave-sources-out")
+        result = run.evaluate(
+            sources,
+            model,
+            corpus=corpus,
+            split=split.value,
+            baseline=baseline,
+            include_synthetic=include_synthetic,
+            table_options=table_options(column, label_value, label, encoding),
+            jobs=jobs,
+            progress=progress,
+        )
+    write_report(result, out)
+    if as_json:
+        print(json.dumps(result.to_dict()))
+    else:
+        _summarise(result)
+    for note in result.notes:
+        progress.note(note)
+    progress.note(f"Wrote {out / JSON_NAME} and {out / HTML_NAME}")
+
+
+def _fold_trainer(preset: str | None, recipe: Path | None, progress: TerminalProgress) -> "TrainFold":
+    from baitless.config.run import load_config
+    from baitless.errors import require_extra
+    from baitless.scan.scanner import Scanner
+
+    require_extra("train", "torch")
+    from baitless.train.pipeline import train
+
+    settings = load_config(preset or "small", recipe)
+
+    def train_fold(fold: "Corpus", folder: Path) -> "Scan":
+        train([fold.folder], folder, settings, progress=progress)
+        return Scanner(folder / "model").scan_message
+
+    return train_fold
+
+
+def _share(figure: "Rate | Recall | None") -> str:
+    return "-" if figure is None or figure.value is None else f"{figure.value:.1%}"
+
+
+def _summarise(result: "Evaluation") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from baitless.evaluate.results import DetectorResult, Figures
+
+    def groups(detector: DetectorResult) -> list[tuple[str, Figures]]:
+        forms = list(detector.all.by_form.items())
+        overall = [("all", detector.all.overall), ("distinct", detector.distinct.overall)]
+        return [*overall, *(forms if len(forms) > 1 else ()), *detector.all.by_source.items()]
+
+    console = Console()
+    headings = ("caught", "false alarms", "spam", "at 1%", "at 0.1%")
+    for name, detector in result.detectors.items():
+        table = Table(Column(name, overflow="fold"), *(Column(text, justify="right") for text in headings), box=None)
+        for group, figures in groups(detector):
+            own = figures.at_threshold["phishing"]
+            counted = (
+                f"{rate.count}/{rate.total} {_share(rate):>6}" if rate else "-"
+                for rate in (own.recall, own.false_alarms)
+            )
+            table.add_row(plain(group), *counted, *map(_share, (own.spam, *figures.recall_at.values())))
+        console.print(table, "")
+    recalls = next(iter(result.detectors.values())).all.overall.recall_at
+    lines = [f"Recall at {name} false alarms: {recall.note}." for name, recall in recalls.items() if recall.note]
+    counts = {f"{kind.replace('_', '-')} left out": count for kind, count in result.left_out.items()}
+    counts["unscanned, counted as not flagged"] = result.unscanned
+    lines += [f"{count:,} {text}." for text, count in counts.items() if count]
+    console.print(plain("\n".join(lines)), soft_wrap=True)

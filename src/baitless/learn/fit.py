@@ -1,0 +1,78 @@
+"""The site layer's fit: the smallest linear change to the logits that keeps each row on its side of a bound."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from baitless.scan.site import Floats
+
+FOLDS = 5
+PENALTIES = (3.0, 0.3, 0.03)
+_MAX_STEPS = 30
+# Cues are 0 or 1 and some hardly ever fire. Dividing by their tiny spread would let one message set a weight.
+_LEAST_SPREAD = 0.25
+
+
+@dataclass(frozen=True, kw_only=True)
+class Problem:
+    """Row i wants `signs[i] * (shift - bounds[i]) >= 0`, and pays `weights[i]` times the square of any shortfall."""
+
+    features: Floats
+    signs: Floats
+    bounds: Floats
+    weights: Floats
+    folds: NDArray[np.int64]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """`held_out` is each row's shift under a fit that did not see its fold."""
+
+    weights: Floats
+    bias: float
+    held_out: Floats
+
+
+def fit(problem: Problem) -> Fit:
+    """Fit with the penalty that does best on held-out folds."""
+    spread = problem.features.std(axis=0)
+    mean, scale = problem.features.mean(axis=0), np.maximum(spread, _LEAST_SPREAD * (np.median(spread) or 1.0))
+    rows = np.column_stack([(problem.features - mean) / scale, np.ones(len(problem.features))]).astype(np.float64)
+
+    def cross_validate(penalty: float) -> Floats:
+        shifts = np.zeros(len(rows))
+        for fold in np.unique(problem.folds):
+            left_out = problem.folds == fold
+            shifts[left_out] = rows[left_out] @ _solve(rows, problem, problem.weights * ~left_out, penalty)
+        return shifts
+
+    tried = {penalty: cross_validate(penalty) for penalty in PENALTIES}
+    best = min(tried, key=lambda penalty: problem.weights @ _shortfall(problem, tried[penalty]) ** 2)
+    solution = _solve(rows, problem, problem.weights, best)
+    weights = solution[:-1] / scale
+    return Fit(weights=weights, bias=float(solution[-1] - mean @ weights), held_out=tried[best])
+
+
+def _shortfall(problem: Problem, shifts: Floats) -> Floats:
+    return np.maximum(problem.signs * (problem.bounds - shifts), 0)
+
+
+def _solve(rows: Floats, problem: Problem, weights: Floats, penalty: float) -> Floats:
+    """Newton's method: ridge regression on the rows that fall short, until the same rows do."""
+
+    def cost(solution: Floats) -> float:
+        return float(weights @ _shortfall(problem, rows @ solution) ** 2 + penalty * solution @ solution)
+
+    solution: Floats = np.zeros(rows.shape[1])
+    for _ in range(_MAX_STEPS):
+        active = (problem.signs * (problem.bounds - rows @ solution) >= 0) & (weights > 0)
+        roots = np.sqrt(weights[active])
+        scaled = rows[active] * roots[:, None]
+        curvature = scaled.T @ scaled + penalty * np.eye(rows.shape[1])
+        step = np.linalg.solve(curvature, scaled.T @ (roots * problem.bounds[active])) - solution
+        before = cost(solution)
+        solution = min((solution + step / 2**halvings for halvings in range(6)), key=cost)
+        if cost(solution) > before * (1 - 1e-6):
+            break
+    return solution

@@ -1,0 +1,80 @@
+"""A site's mail as learning sees it: the base model's logit and features, for each message and for a forgery of it."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+
+from baitless.corpus.cleaning import made_up_domain
+from baitless.mail.message import Message
+from baitless.mail.parallel import ordered_map
+from baitless.mail.reader import UnreadableError
+from baitless.mail.sources import Item
+from baitless.scan.detector import Assessment
+from baitless.scan.scanner import MAX_ATTACHED_MESSAGES, Scanner
+from baitless.scan.site import Floats, content_digest
+
+_QUOTED_CHARACTERS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    logit: float
+    features: Floats
+
+    @classmethod
+    def of(cls, assessment: Assessment) -> "View":
+        return cls(assessment.logit, assessment.features)
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Observed:
+    """`sender` and `subject` are for the list of suspects, and are never stored."""
+
+    id: str
+    phishing: bool
+    digest: bytes
+    sender: str
+    subject: str
+    view: View
+    twin: View | None
+    """The same legitimate message with every link leading to a stranger."""
+
+
+def forge(message: Message, chance: Random) -> Message:
+    """The message as someone who fakes its From address would send it."""
+    host = made_up_domain(chance)
+    return replace(message, links=tuple(replace(link, url=f"https://{host}/", host=host) for link in message.links))
+
+
+_scanner: Scanner
+
+
+def _start_worker(model: Path) -> None:
+    global _scanner
+    _scanner = Scanner(model, device="cpu")
+
+
+def _observe(item: Item) -> Observed | str:
+    try:
+        message = item.read()
+    except UnreadableError as error:
+        return f"{item.source}: {error}"
+    # Phishing is often reported as an attachment to a harmless note. As in a scan, the worst part speaks for the whole.
+    parts = [message, *message.attached_messages[:MAX_ATTACHED_MESSAGES]]
+    assessment, worst = max(((_scanner.assess(part), part) for part in parts), key=lambda pair: pair[0].logit)
+    digest, phishing = content_digest(message), item.label == "phishing"
+    return Observed(
+        id=item.source,
+        phishing=phishing,
+        digest=digest,
+        sender=worst.from_address.lower(),
+        subject=" ".join((message.subject or message.text)[:_QUOTED_CHARACTERS].split()),
+        view=View.of(assessment),
+        twin=View.of(_scanner.assess(forge(worst, Random(digest)))) if worst.links and not phishing else None,
+    )
+
+
+def observe(items: Iterable[Item], model: Path, jobs: int | None) -> Iterator[Observed | str]:
+    """In input order. A message that cannot be read gives its name and the reason."""
+    return ordered_map(_observe, items, jobs, _start_worker, (model,))

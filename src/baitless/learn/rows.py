@@ -1,0 +1,103 @@
+"""A site's mail, its forged twins and the base model's knowledge as one table, and what the fit asks of each row."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from baitless.learn.fit import FOLDS, Problem
+from baitless.learn.observe import Observed
+from baitless.scan.site import Floats, Knowledge
+from baitless.text.domains import domain_of
+
+# How far past the threshold, in logits, the site's mail is asked to lie.
+_MARGIN = 3.0
+# A twin that the base model scores no higher than this above the real message differs from it in nothing that counts.
+_TWIN_RISE = 1.0
+# With fewer messages than this, a kind of mail has a say in proportion to its number.
+_FULL_SAY_MESSAGES = 100
+
+
+class Kind(IntEnum):
+    LEGITIMATE = 0
+    REPORTED = 1
+    TWIN = 2
+    KNOWN_PHISHING = 3
+    KNOWN_LEGITIMATE = 4
+
+
+_SAY = {Kind.LEGITIMATE: 1.0, Kind.REPORTED: 1.0, Kind.TWIN: 1.0, Kind.KNOWN_PHISHING: 3.0, Kind.KNOWN_LEGITIMATE: 1.0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rows:
+    """The site's messages come first, in the order given. All mail of one sender, twins included, is in one fold."""
+
+    kinds: NDArray[np.int64]
+    logits: Floats
+    features: Floats
+    folds: NDArray[np.int64]
+    weights: Floats
+
+    @classmethod
+    def of(cls, mail: Sequence[Observed], knowledge: Knowledge, suspicious_logit: float) -> "Rows":
+        senders = sender_groups(mail)
+        sizes, fold_of = Counter(senders), _deal(senders)
+        site = [(Kind(each.phishing), each.view, sender) for each, sender in zip(mail, senders, strict=True)]
+        site += [
+            (Kind.TWIN, each.twin, sender)
+            for each, sender in zip(mail, senders, strict=True)
+            if each.twin and each.twin.logit >= max(each.view.logit + _TWIN_RISE, suspicious_logit)
+        ]
+        known = len(knowledge.logits)
+        known_kinds = np.where(knowledge.phishing, Kind.KNOWN_PHISHING, Kind.KNOWN_LEGITIMATE)
+        return cls(
+            kinds=np.concatenate([[kind for kind, _, _ in site], known_kinds]),
+            logits=np.concatenate([[view.logit for _, view, _ in site], knowledge.logits]),
+            features=np.vstack([*(view.features for _, view, _ in site), knowledge.features]),
+            folds=np.concatenate([[fold_of[sender] for _, _, sender in site], np.arange(known) % FOLDS]),
+            # A sender's thousandth message teaches less about the next sender than its first did.
+            weights=np.concatenate([[sizes[sender] ** -0.5 for _, _, sender in site], np.ones(known)]),
+        )
+
+    def problem(self, phishing_logit: float) -> Problem:
+        """The site's mail moves clear of the threshold. No phishing may sink, and no known legitimate mail rise far."""
+        rising = np.isin(self.kinds, (Kind.REPORTED, Kind.TWIN, Kind.KNOWN_PHISHING))
+        legitimate = self.logits[self.kinds == Kind.LEGITIMATE]
+        floor = min(phishing_logit - _MARGIN, float(np.median(legitimate)) if len(legitimate) else np.inf)
+        bounds = np.select(
+            [self.kinds == Kind.LEGITIMATE, self.kinds == Kind.KNOWN_LEGITIMATE, self.kinds == Kind.REPORTED],
+            [
+                floor - self.logits,
+                np.maximum(floor - self.logits, 0),
+                np.maximum(phishing_logit + _MARGIN - self.logits, 0),
+            ],
+        )
+        weights = self.weights.copy()
+        for kind, say in _SAY.items():
+            if (chosen := self.kinds == kind).any():
+                weights[chosen] *= say * min(1, chosen.sum() / _FULL_SAY_MESSAGES) / weights[chosen].sum()
+        signs = np.where(rising, 1.0, -1.0)
+        return Problem(features=self.features, signs=signs, bounds=bounds, weights=weights, folds=self.folds)
+
+
+def sender_groups(mail: Sequence[Observed]) -> list[str]:
+    """Each message's sending domain. Free mail, and a domain too big for one fold, go by address instead."""
+    domains = [domain_of(each.sender.rpartition("@")[2]) for each in mail]
+    sizes = Counter(domain.site for domain in domains)
+    return [
+        (each.sender if domain.is_free_mail or sizes[domain.site] > len(mail) / FOLDS else domain.site)
+        or each.digest.hex()
+        for each, domain in zip(mail, domains, strict=True)
+    ]
+
+
+def _deal(senders: Sequence[str]) -> dict[str, int]:
+    folds, loads = {}, [0] * FOLDS
+    for sender, size in sorted(Counter(senders).items(), key=lambda pair: (-pair[1], pair[0])):
+        folds[sender] = loads.index(min(loads))
+        loads[folds[sender]] += size
+    return folds
