@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from baitless.cli.console import TerminalProgress, plain
+from baitless.cli.run_options import require_training
 from baitless.cli.table_options import ColumnOption, EncodingOption, LabelOption, LabelValueOption, table_options
 from baitless.config.loading import require
 
@@ -107,17 +108,15 @@ def evaluate(
 
 def _fold_trainer(preset: str | None, recipe: Path | None, progress: TerminalProgress) -> "TrainFold":
     from baitless.config.run import load_config
-    from baitless.errors import require_extra
     from baitless.scan.scanner import Scanner
 
-    require_extra("train", "torch")
+    require_training()
     from baitless.train.pipeline import train
 
     settings = load_config(preset or "small", recipe)
 
     def train_fold(fold: "Corpus", folder: Path) -> "Scan":
-        train([fold.folder], folder, settings, progress=progress)
-        return Scanner(folder / "model").scan_message
+        return Scanner(train([fold.folder], folder, settings, progress=progress)).scan_message
 
     return train_fold
 

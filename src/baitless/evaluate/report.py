@@ -41,8 +41,8 @@ def render_report(evaluation: Evaluation) -> str:
         ),
         _plots(evaluation),
         "<h2>Raw mail and text-only mail</h2>",
-        "<p>Text-only mail has lost its headers and markup. In this table and the next ones, recall at a false-alarm "
-        "rate takes its threshold from all the legitimate mail.</p>",
+        "<p>Text-only mail has no sender, recipient or markup. In this table and the next ones, recall at a "
+        "false-alarm rate takes its threshold from all the legitimate mail.</p>",
         _table(evaluation, lambda result: result.all.by_form),
         "<h2>By source</h2>",
         _table(evaluation, lambda result: result.all.by_source),
@@ -93,10 +93,10 @@ def _share(figure: Rate | Recall | None) -> tuple[str, str]:
     """The value, and the small print under it."""
     if figure is None or figure.value is None:
         return _NOTHING, "too little mail" if figure and figure.note.startswith("too little") else ""
-    interval = f"{100 * (figure.low or 0):.1f}–{100 * (figure.high or 0):.1f}"
+    interval = f"{100 * (figure.low or 0):.1f}–{figure.high:.1%}"
     if isinstance(figure, Rate):
-        return f"{figure.value:.1%}", f"{figure.count:,} · {interval}"
-    return f"{figure.value:.1%}", interval + (" · rough" if figure.note else "")
+        return f"{figure.value:.1%}", f"{figure.count:,} of {figure.total:,}<br>{interval}"
+    return f"{figure.value:.1%}", interval + ("<br>rough" if figure.note else "")
 
 
 def _cards(figures: Figures) -> str:

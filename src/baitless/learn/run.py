@@ -21,7 +21,7 @@ from baitless.learn.thresholds import Performance, choose, objection, performanc
 from baitless.mail.labels import split_file_name
 from baitless.mail.sources import Item, TableOptions, iter_items, without_labels
 from baitless.progress import SILENT, Progress
-from baitless.scan.site import SITE_LAYER, Knowledge, Label, SiteLayer
+from baitless.scan.site import KNOWLEDGE, SITE_LAYER, Knowledge, Label, SiteLayer
 
 StrPath = str | os.PathLike[str]
 
@@ -104,6 +104,8 @@ def learn(
     if not latest:
         raise InputError("there is no mail to learn from" + (f"; {unreadable[0]}" if unreadable else ""))
     mail, corrected = list(latest.values()), {item.source for item in reported}
+    if len(mail[0].view.features) != knowledge.features.shape[1]:
+        raise BundleError(f"the bundle {bundle.folder} is damaged: {KNOWLEDGE} holds the features of another model")
     new: dict[bytes, Label] = {
         each.digest: "phishing" if each.phishing else "legitimate" for each in mail if each.id in corrected
     }
