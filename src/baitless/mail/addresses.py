@@ -14,6 +14,9 @@ _TOKEN = re.compile(
     r"""|<(?P<angle>[^<>]*)(?:>|\Z)|(?P<other>[^\s"(<,;]+|.)""",
     re.S,
 )
+_USUAL = re.compile(r"""("[^"\\]*"|[\w .-]*+) ?<([\w.+-]+@[\w.-]+)>""")
+# Mailman's archives disguise addresses, in the list's language: "name at example.org (Full Name)".
+_ARCHIVED = re.compile(r"([\w.+=-]+) (?:at|en|em|à|a|bei|su|op) ([\w-]+(?:\.[\w-]+)+)(?: \((.*)\))?")
 
 
 def _normal(address: str) -> str:
@@ -24,13 +27,20 @@ def _inside_brackets(content: str) -> str:
     """The address in <...>, without quotes, comments and source routes. The last @ starts the domain."""
     content = re.sub(r"\([^()]*\)", "", decode_words(content))
     local, at, domain = content.rpartition("@")
-    found = _ADDRESS.findall(local.replace('"', "").rstrip().rpartition("@")[2] + at + domain.lstrip())
+    local = local.replace('"', "").rstrip().rpartition("@")[2]
+    if at and not local:  # <""@example.org> still shows a domain.
+        return _inside_brackets(f"-@{domain}").removeprefix("-")
+    found = _ADDRESS.findall(local + at + domain.lstrip())
     return _normal(found[-1]) if found else ""
 
 
 def parse_mailbox(value: str) -> tuple[str, str]:
     """The display name and lower-case address of the first mailbox in `value`. Either may be empty."""
     value = refang(value)
+    if archived := _ARCHIVED.fullmatch(value):
+        return _display_name(archived[3] or ""), _normal(f"{archived[1]}@{archived[2]}")
+    if usual := _USUAL.fullmatch(value):
+        return _display_name(usual[1]), _normal(usual[2])
     tokens = list(_TOKEN.finditer(value))
     angles = [token for token in tokens if token.lastgroup == "angle" and _inside_brackets(token["angle"])]
     if angles:

@@ -31,25 +31,21 @@ def _statements(header: str) -> list[str]:
 def confirmed_domains(message: Message, trusted_server_ids: Iterable[str]) -> frozenset[str]:
     """The lower-case domains for which DMARC, DKIM or SPF passed, according to a server in `trusted_server_ids`.
 
-    Anyone can write such a header, so a server's word on each method is taken only from the topmost header in which
-    it reports that method, and only from the run of trusted headers that comes first.
+    Anyone can write such a header under any name, so only the topmost one with a trusted id is believed.
     """
     trusted = {server.strip().lower() for server in trusted_server_ids}
-    domains: set[str] = set()
-    settled: set[str] = set()
-    found_trusted = False
     for header in message.authentication_results:
         server, *results = _statements(header)
-        if not server.split() or server.split()[0] not in trusted:
-            if found_trusted:
-                break
-            continue
-        found_trusted = True
-        for result in results:
-            if (passed := _RESULT.match(result)) and passed[1] not in settled:
-                values = dict(re.findall(r"(?<!\S)([\w.]+)\s*=\s*(\S+)", result))
-                identity = next((values[name] for name in _PROPERTIES[passed[1]] if name in values), "")
-                if _DOMAIN.fullmatch(domain := identity.rpartition("@")[2].rstrip(".")):
-                    domains.add(domain)
-        settled |= {re.split(r"[\s/=]", result.strip())[0] for result in results}
-    return frozenset(domains)
+        if server.split() and server.split()[0] in trusted:
+            return frozenset(filter(None, map(_passed_domain, results)))
+    return frozenset()
+
+
+def _passed_domain(result: str) -> str:
+    passed = _RESULT.match(result)
+    if not passed:
+        return ""
+    values = dict(re.findall(r"(?<!\S)([\w.]+)\s*=\s*(\S+)", result))
+    identity = next((values[name] for name in _PROPERTIES[passed[1]] if name in values), "")
+    domain = identity.rpartition("@")[2].rstrip(".")
+    return domain if _DOMAIN.fullmatch(domain) else ""

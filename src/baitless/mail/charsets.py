@@ -64,7 +64,9 @@ def unicode_codec(head: bytes) -> str | None:
 def html_charset(data: bytes) -> str:
     """The charset that an HTML or XML document declares for itself, or ""."""
     declared = _META_CHARSET.search(data, 0, 4096)
-    return declared[1].decode("ascii") if declared else ""
+    label = declared[1].decode("ascii") if declared else ""
+    # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
+    return "" if (codec_for(label) or "").startswith(("utf-16", "utf-32")) else label
 
 
 def decode_text(data: bytes, *labels: str) -> str:
@@ -73,7 +75,7 @@ def decode_text(data: bytes, *labels: str) -> str:
         return data.decode(codec, "replace")
     declared = [codec for label in labels if (codec := codec_for(label))]
     if declared and declared[0].startswith(("utf-16", "utf-32")):
-        if b"\0" in data or not data.isascii():
+        if b"\0" in data or len(data.translate(None, _ASCII_BYTES)) > 0.15 * len(data):
             return data.decode(declared[0], "replace")
         declared = []
     if data.isascii():

@@ -85,5 +85,5 @@ def painted_over(top: Colour, below: Colour | None) -> Colour | None:
 @lru_cache(maxsize=1024)
 def is_readable(text: Colour, background: Colour | None) -> bool:
     if background is None:
-        return True
+        return text[3] * 255 >= _LEAST_READABLE_DIFFERENCE
     return text[3] * max(abs(text[channel] - background[channel]) for channel in range(3)) >= _LEAST_READABLE_DIFFERENCE

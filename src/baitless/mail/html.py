@@ -26,9 +26,10 @@ _DEFAULT_STYLES: dict[str, Declarations] = {
     "pre": {"white-space": "pre"},
     "textarea": {"white-space": "pre", "color": "black", "background-color": "white", "font-size": "medium"},
     "button": {"color": "black", "background-color": "#efefef", "font-size": "medium"},
+    "dialog": {"display": "none"},
     "mark": {"color": "black", "background-color": "yellow"},
 }
-_STYLING_ATTRIBUTES = frozenset(("bgcolor", "background", "color", "size", "text", "hidden", "href", "dir"))
+_STYLING_ATTRIBUTES = frozenset(("bgcolor", "background", "color", "size", "text", "hidden", "open", "href", "dir"))
 _TAKES_BACKGROUND = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
 _ACTIVE_TAGS = frozenset(
     ["a", "area", "base", "form", "input", "button", "img", "image", "meta", "iframe", "frame", "embed", "object"]
@@ -65,6 +66,26 @@ def _legacy_colour(value: str | None) -> str:
     return f"#{value}" if re.fullmatch("[0-9a-f]{6}", value) else value
 
 
+def _lay_out(tag: str, parent: Style, declared: Declarations) -> tuple[Declarations, Style, str]:
+    """An element's declarations, its style, and what sets its text apart from its neighbours'."""
+    separator, display = _SEPARATORS.get(tag, ""), declared.get("display", "")
+    if display == "inline":
+        separator = "\n" if tag == "br" else ""
+    elif display.startswith(("block", "flex", "grid", "table", "list")):
+        separator = separator or "\n"
+    is_inline = not separator and not display.startswith("inline-") and tag != "img"
+    # Tables and their cells grow to fit their content, whatever size they are given.
+    grows = tag in ("td", "th", "tr", "table") and not display
+    return declared, compute_style(parent, declared, is_inline=is_inline or grows), separator
+
+
+def _is_clickable_box(element: Element, declared: Declarations) -> bool:
+    """Whether an element gives a link something to click without any text: a picture, or a size of its own."""
+    if element.tag in ("svg", "video", "v:roundrect", "v:rect") or "url(" in declared.get("background-image", ""):
+        return True
+    return "height" in declared and element.tag != "img" and (pixels(declared["height"], 100) or 0) > 5
+
+
 class _Page:
     """Follows the events of one document, keeping the style of every open element."""
 
@@ -79,7 +100,8 @@ class _Page:
         self.has_password_field = False
         self._sheet = Stylesheet(budget)
         self._variables: Declarations = {}
-        self._inline_styles: dict[str, Declarations] = {}
+        self._parsed: dict[object, Declarations] = {}
+        self._computed: dict[object, tuple[Declarations, Style, str]] = {}
         self._link_colour = "#0000ee"
         self._open = Element("", {}, Style())
         self._closed: Element | None = None
@@ -98,17 +120,13 @@ class _Page:
         if tag in _NEVER_SHOWN:
             self._unshown_depth += 1
         separator = _SEPARATORS.get(tag, "")
-        declared = {} if parent.style.removed else self._declarations(element)
-        if declared:
-            display = declared.get("display", "")
-            if display == "inline":
-                separator = "\n" if tag == "br" else ""
-            elif display.startswith(("block", "flex", "grid", "table", "list")):
-                separator = separator or "\n"
-            is_inline = not separator and not display.startswith("inline-") and tag != "img"
-            # Tables and their cells grow to fit their content, whatever size they are given.
-            grows = tag in ("td", "th", "tr", "table") and not display
-            element.style = compute_style(parent.style, declared, is_inline=is_inline or grows)
+        declared: Declarations = {}
+        if not parent.style.removed and (layers := self._layers(element)):
+            # Mail repeats a few styles many times. Every layer is kept alive by a cache, so its id stands for it.
+            key = (parent.style, tag, *map(id, layers))
+            if key not in self._computed:
+                self._computed[key] = _lay_out(tag, parent.style, cascade(layers, self._variables))
+            declared, element.style, separator = self._computed[key]
         if separator and not element.style.removed:
             element.separator = separator
             self._separate(separator)
@@ -116,26 +134,34 @@ class _Page:
             self._hiding = False
         if tag in _ACTIVE_TAGS or "href" in attributes:
             self._act(element, declared)
+        if self._anchors and element.style.is_drawn and _is_clickable_box(element, declared):
+            self._anchors[-1].seen = True
 
-    def _declarations(self, element: Element) -> Declarations:
-        attributes = element.attributes
-        layers = [_DEFAULT_STYLES[element.tag]] if element.tag in _DEFAULT_STYLES else []
-        if not _STYLING_ATTRIBUTES.isdisjoint(attributes):
-            layers.append(self._implied_by_attributes(element.tag, attributes))
+    def _layers(self, element: Element) -> list[Declarations]:
+        """The declarations that apply to `element`, weakest first."""
+        tag, attributes = element.tag, element.attributes
+        layers = [_DEFAULT_STYLES[tag]] if tag in _DEFAULT_STYLES else []
+        if not attributes.keys().isdisjoint(_STYLING_ATTRIBUTES):
+            implied = self._implied_by_attributes(tag, attributes)
+            layers.append(self._parsed.setdefault(tuple(implied.items()), implied))
         if self._sheet.rules:
-            names = [f".{name}" for name in (attributes.get("class") or "").lower().split()]
+            names = {tag}
+            if classes := attributes.get("class"):
+                names.update([f".{name}" for name in classes.lower().split()])
             if identifier := attributes.get("id"):
-                names.append(f"#{identifier.lower()}")
-            element.names = frozenset((element.tag, *names))
+                names.add(f"#{identifier.lower()}")
+            element.names = names
             layers += self._sheet.matching(element)
         if inline := attributes.get("style"):
-            if inline not in self._inline_styles:
-                self._inline_styles[inline] = parse_declarations(inline)
-            layers.append(self._inline_styles[inline])
-        return cascade(layers, self._variables) if layers else {}
+            if inline not in self._parsed:
+                self._parsed[inline] = parse_declarations(inline)
+            layers.append(self._parsed[inline])
+        return layers
 
     def _implied_by_attributes(self, tag: str, attributes: Mapping[str, str | None]) -> Declarations:
-        implied = {"display": "none"} if "hidden" in attributes else {}
+        implied = (
+            {"display": "none"} if "hidden" in attributes else {"display": "block"} if "open" in attributes else {}
+        )
         if tag in _TAKES_BACKGROUND:
             implied["background-color"] = _legacy_colour(attributes.get("bgcolor"))
             if attributes.get("background"):
@@ -155,19 +181,16 @@ class _Page:
 
     def _act(self, element: Element, declared: Declarations) -> None:
         """Handle the elements that link, submit or draw something."""
-        tag, style = element.tag, element.style
-        value = element.attributes.get
-        drawn = not (style.removed or style.invisible)
+        tag, value = element.tag, element.attributes.get
+        drawn = element.style.is_drawn
         if tag == "base":
             self.base = self.base or (value("href") or "").strip()
         elif tag in ("a", "v:roundrect", "v:rect") and (url := value("href") or value("xlink:href")):
-            # An empty link can still be a button: a box with a picture or a size of its own.
-            is_box = "url(" in declared.get("background-image", "") or (pixels(declared.get("height"), 100) or 0) > 5
-            self._anchors.append(_Target(url, "anchor", element, seen=drawn and (is_box or tag != "a")))
+            self._anchors.append(_Target(url, "anchor", element))
             self.targets.append(self._anchors[-1])
         elif tag == "area" and (url := value("href")):
             self.targets.append(_Target(url, "anchor", seen=drawn, image_text=value("alt") or ""))
-        elif tag in ("img", "image"):
+        elif tag in ("img", "image") or (tag == "input" and (value("type") or "").lower() == "image"):
             sizes = [pixels(declared.get(side) or value(side), 100) for side in ("width", "height")]
             if drawn and not any(size is not None and size <= 2 for size in sizes):
                 self._see_image(value("alt") or "")

@@ -12,30 +12,10 @@ _SPELLINGS: dict[Label, str] = {
     "spam": "spam junk",
 }
 _BY_SPELLING = {spelling: label for label, spellings in _SPELLINGS.items() for spelling in spellings.split()}
-_EXTENSIONS = frozenset(
-    [
-        "gz",
-        "bz2",
-        "xz",
-        "zip",
-        "tar",
-        "tgz",
-        "tbz2",
-        "txz",
-        "mbox",
-        "mbx",
-        "eml",
-        "emlx",
-        "msg",
-        "txt",
-        "csv",
-        "tsv",
-        "json",
-        "jsonl",
-        "ndjson",
-        "parquet",
-    ]
-)
+_EXTENSIONS = frozenset((
+    "gz", "bz2", "xz", "zip", "tar", "tgz", "tbz2", "txz", "mbox", "mbx", "eml", "emlx", "msg", "txt", "csv", "tsv",
+    "json", "jsonl", "ndjson", "parquet",
+))  # fmt: skip
 
 
 def label_of_word(word: str) -> Label | None:

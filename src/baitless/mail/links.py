@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from ada_url import URL
+from ada_url import join_url, normalize_url
 
 from baitless.mail.limits import MAX_URL_CHARACTERS
 from baitless.mail.redirects import wrapped_target
 
 _MAX_WRAPPERS = 10
-_SCHEMES = ("http:", "https:", "ftp:", "file:")
+_NORMAL_URL = re.compile(r"(?:https?|ftp|file)://(?:[^/@]*@)?(?P<host>\[[^/]*\]|[^/:]*[^/:.])\.*(?::\d+)?(?P<rest>/.*)")
 _DEFANGED_SCHEME = re.compile(r"h(?:xx|XX|\*\*)p(s?)(?=\[?:)|HXXP(S?)(?=\[?:)")
-_DEFANGED_MARK = re.compile(r"\[(?:(://|:(?=\]//))|(?<=\w\[)(\.|dot|@)(?=\]\w))\]")
+_DEFANGED_MARK = re.compile(r"\[(?:(://|:(?=\]//))|(?<=\S\[)(\.|(?:dot|@)(?=\]\w)))\]")
 _DEFANGED_ROUND_DOT = re.compile(r"(?<=\w\w)(?:\(\.\)|\{\.\})(?=\w\w)")
 _DEFANGED_HOST = re.compile(
     r"(?<![\w@./\]-])(?:[\w-]{1,63}(?:\[\.\]|\.)){0,8}[\w-]{1,63}\[\.\][a-z]{2,24}\b(?![@\[.]\S)\S*"
@@ -35,17 +35,18 @@ def refang(text: str) -> str:
     return _DEFANGED_ROUND_DOT.sub(".", text) if "(.)" in text or "{.}" in text else text
 
 
-def _parse(target: str, base: str = "") -> URL | None:
+def _parse(target: str, base: str = "") -> re.Match[str] | None:
+    """`target` in the WHATWG standard's normal form, split into "host" and "rest"."""
     try:
-        url = URL(target, base) if base else URL(target)
+        return _NORMAL_URL.fullmatch(join_url(base, target) if base else normalize_url(target))
     except ValueError:
         return None
-    return url if url.protocol in _SCHEMES and url.hostname.strip(".") else None
 
 
 def resolve(target: str, base: str = "") -> tuple[str, str] | None:
     """The final address and host of a link's `target`, or None if it leads to no host (mailto:, #top, nonsense)."""
-    target = refang(target.strip())
+    # Padding must not hide a host, so the cut comes after it is dropped, and well past any real address's length.
+    target = refang(target.strip().replace("\n", "").replace("\t", "").replace("\r", "")[: 8 * MAX_URL_CHARACTERS])
     url = _parse(target, base)
     if url is None and target.startswith(("//", "\\\\")):
         url = _parse(f"https:{target}")
@@ -54,11 +55,11 @@ def resolve(target: str, base: str = "") -> tuple[str, str] | None:
     if url is None:
         return None
     for _ in range(_MAX_WRAPPERS):
-        inner = wrapped_target(url.hostname.rstrip("."), url.pathname + url.search + url.hash)
+        inner = wrapped_target(url["host"], url["rest"])
         if not inner or (unwrapped := _parse(inner)) is None:
             break
         url = unwrapped
-    return url.href[:MAX_URL_CHARACTERS], url.hostname.rstrip(".")
+    return url[0][:MAX_URL_CHARACTERS], url["host"][-255:]
 
 
 def _without_punctuation(url: str) -> str:

@@ -17,6 +17,8 @@ _BORROWED = (
 )
 # Small capitals and phonetic letters, which have no Unicode decomposition and no place in ordinary spelling.
 _ORNAMENTAL = "ᴀa ʙb ᴄc ᴅd ᴇe ꜰf ɢg ʜh ɪi ᴊj ᴋk ʟl ᴍm ɴn ᴏo ᴘp ꞯq ʀr ꜱs ᴛt ᴜu ᴠv ᴡw ʏy ᴢz ɑa ɡg ɩi ǀl"
+# These pass for Latin letters only among real ones.
+_LOOSE_LIKENESSES = frozenset("вкмнтпгьшЬβγεητχωσ")
 _STYLED_RANGES = (
     (0x2102, 0x2115), (0x2119, 0x211D), (0x2124, 0x2124), (0x2128, 0x2149), (0x2160, 0x217F), (0x24B6, 0x24E9),
     (0xFB00, 0xFB06), (0xFF10, 0xFF19), (0xFF21, 0xFF3A), (0xFF41, 0xFF5A), (0x1D400, 0x1D7FF), (0x1F130, 0x1F149),
@@ -70,6 +72,8 @@ def _fold_word(match: re.Match[str]) -> str:
     if _LATIN_LETTER.search(word):
         return latin
     # A word wholly of look-alikes ("сор") is honest among other words of its alphabet, and a disguise among Latin ones.
+    if not _LOOSE_LIKENESSES.isdisjoint(word):
+        return word
     around = match.string[max(0, match.start() - _CONTEXT_CHARACTERS) : match.end() + _CONTEXT_CHARACTERS]
     return latin if _LATIN_LETTER.search(around) and _as_latin(around) is not None else word
 

@@ -8,48 +8,13 @@ from baitless.mail.colours import BLACK, WHITE, Colour, is_readable, painted_ove
 Declarations = dict[str, str]
 """Lower-case properties and values. An important declaration's property starts with "!"."""
 
-_RELEVANT = frozenset(
-    [
-        "display",
-        "visibility",
-        "content-visibility",
-        "opacity",
-        "filter",
-        "font",
-        "font-size",
-        "color",
-        "-webkit-text-fill-color",
-        "background",
-        "background-color",
-        "background-image",
-        "overflow",
-        "overflow-x",
-        "overflow-y",
-        "width",
-        "height",
-        "max-width",
-        "max-height",
-        "min-width",
-        "min-height",
-        "position",
-        "left",
-        "top",
-        "right",
-        "margin-left",
-        "margin-top",
-        "text-indent",
-        "clip",
-        "clip-path",
-        "transform",
-        "scale",
-        "zoom",
-        "white-space",
-        "direction",
-        "unicode-bidi",
-        "text-shadow",
-        "float",
-    ]
-)
+_RELEVANT = frozenset((
+    "display", "visibility", "content-visibility", "opacity", "filter", "font", "font-size", "color",
+    "-webkit-text-fill-color", "background", "background-color", "background-image", "overflow", "overflow-x",
+    "overflow-y", "width", "height", "max-width", "max-height", "min-width", "min-height", "position", "left", "top",
+    "right", "margin-left", "margin-top", "text-indent", "clip", "clip-path", "transform", "scale", "white-space",
+    "direction", "unicode-bidi", "text-shadow", "float",
+))  # fmt: skip
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:([0-9a-f]{1,6})\s?|(.))")
 _DECLARATION = re.compile(r"""(?:[^;"'(]++|"[^"]*+"|'[^']*+'|\([^()]*+\)|["'(])++""")
@@ -79,24 +44,11 @@ _SIZE_KEYWORDS = frozenset(
 _SMALLEST_READABLE_PX = 3
 _FAINTEST_OPACITY = 0.08
 _OFF_SCREEN_PX = 900
-_BOX_PROPERTIES = frozenset(
-    [
-        "opacity",
-        "filter",
-        "overflow",
-        "overflow-x",
-        "overflow-y",
-        "position",
-        "margin-left",
-        "margin-top",
-        "text-indent",
-        "clip-path",
-        "transform",
-        "scale",
-        "zoom",
-        "content-visibility",
-    ]
-)
+_MAX_VARIABLES = 200
+_BOX_PROPERTIES = frozenset((
+    "opacity", "filter", "overflow", "overflow-x", "overflow-y", "position", "margin-left", "margin-top", "clip-path",
+    "transform", "scale", "content-visibility",
+))  # fmt: skip
 
 
 class Style(NamedTuple):
@@ -110,7 +62,13 @@ class Style(NamedTuple):
     background: Colour | None = WHITE
     keeps_lines: bool = False
     mirrored: bool = False
+    pushed_aside: bool = False
+    """Text is indented off the screen, while boxes and their pictures stay."""
     shows_text: bool = True
+
+    @property
+    def is_drawn(self) -> bool:
+        return not (self.removed or self.invisible)
 
 
 def without_comments(css: str) -> str:
@@ -126,11 +84,11 @@ def parse_declarations(css: str) -> Declarations:
     css = without_comments(css).lower()
     if "\\" in css:
         css = _ESCAPE.sub(_unescape, css)
-    declarations = {}
+    declarations: Declarations = {}
     for declaration in _DECLARATION.findall(css) if "url(" in css or '"' in css or "'" in css else css.split(";"):
         name, _, value = declaration.partition(":")
         name = name.strip()
-        if name in _RELEVANT or name.startswith("--"):
+        if name in _RELEVANT or (name.startswith("--") and len(declarations) < _MAX_VARIABLES):
             value, important = _IMPORTANT.subn("", value) if "!" in value else (value, 0)
             for longhand, setting in _longhands(name, value.strip()[:300]):
                 declarations[f"!{longhand}" if important else longhand] = setting
@@ -152,14 +110,14 @@ def cascade(layers: list[Declarations], variables: Declarations) -> Declarations
     merged: Declarations = {}
     for layer in layers:
         merged |= layer
-    for name, value in list(merged.items()):
+    for name in [name for name in merged if name[0] in "!-"]:
         if name[0] == "!":
-            merged[name[1:]] = value
+            merged[name[1:]] = merged[name]
         elif name[:2] == "--":
-            variables[name] = value
+            variables[name] = merged[name]
     for name, value in merged.items():
         if "var(" in value:
-            merged[name] = _VARIABLE.sub(lambda use: variables.get(use[1], use[2] or ""), value).strip()
+            merged[name] = _VARIABLE.sub(lambda use: variables.get(use[1], use[2] or ""), value, count=4).strip()
     return merged
 
 
@@ -196,7 +154,7 @@ def _box_is_hidden(declared: Declarations, *, is_inline: bool) -> bool:
         return True
     offsets = (
         "margin-left",
-        *(("margin-top", "text-indent") if has_box else ()),
+        *(("margin-top",) if has_box else ()),
         *(("left", "top") if positioned else ()),
     )
     if any((pixels(declared.get(name)) or 0) <= -_OFF_SCREEN_PX for name in offsets):
@@ -218,7 +176,7 @@ def compute_style(parent: Style, declared: Declarations, *, is_inline: bool) -> 
         not _BOX_PROPERTIES.isdisjoint(declared) and _box_is_hidden(declared, is_inline=is_inline)
     ):
         return Style(removed=True, shows_text=False)
-    _, invisible, font_px, colour, background, keeps_lines, mirrored, _ = parent
+    _, invisible, font_px, colour, background, keeps_lines, mirrored, pushed_aside, _ = parent
     if value := declared.get("visibility"):
         invisible = value in ("hidden", "collapse") or (invisible and value not in ("visible", "initial"))
     if value := declared.get("font-size"):
@@ -237,5 +195,9 @@ def compute_style(parent: Style, declared: Declarations, *, is_inline: bool) -> 
         keeps_lines = value.startswith(("pre", "break-spaces"))
     if "override" in declared.get("unicode-bidi", ""):
         mirrored = declared.get("direction") == "rtl"
-    shows_text = not invisible and font_px >= _SMALLEST_READABLE_PX and is_readable(colour, background)
-    return Style(False, invisible, font_px, colour, background, keeps_lines, mirrored, shows_text)
+    if not is_inline and (indent := pixels(declared.get("text-indent"))) is not None:
+        pushed_aside = indent <= -_OFF_SCREEN_PX
+    shows_text = (
+        not (invisible or pushed_aside) and font_px >= _SMALLEST_READABLE_PX and is_readable(colour, background)
+    )
+    return Style(False, invisible, font_px, colour, background, keeps_lines, mirrored, pushed_aside, shows_text)

@@ -4,7 +4,7 @@ Selectors are matched here rather than by the HTML library, so that the work can
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,7 +33,7 @@ class Element:
     parent: "Element | None" = None
     previous: "Element | None" = None
     position: int = 1
-    names: frozenset[str] = frozenset()
+    names: Set[str] = frozenset()
     separator: str = ""
 
 
@@ -46,6 +46,8 @@ class _Compound(NamedTuple):
 
 class _Rule(NamedTuple):
     rank: tuple[int, int]
+    """Specificity, then order. No two rules share one, so rules sort by it alone."""
+    names: frozenset[str]
     compounds: list[_Compound]
     declarations: Declarations
 
@@ -149,6 +151,7 @@ class Stylesheet:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._count = 0
+        self._names_met: set[str] = set()
         self.rules: dict[str, list[_Rule]] = {}
 
     def add(self, css: str) -> None:
@@ -167,26 +170,35 @@ class Stylesheet:
             specificity = sum(weights) + 100 * sum(len(compound.tests) for compound in compounds)
             self._count += 1
             key = min(compounds[-1].names, default="*")  # "#" and "." sort before letters, and select fewer elements.
-            self.rules.setdefault(key, []).append(_Rule((specificity, self._count), compounds, declarations))
+            names = frozenset(name for compound in compounds for name in compound.names)
+            self.rules.setdefault(key, []).append(_Rule((specificity, self._count), names, compounds, declarations))
 
     def matching(self, element: Element) -> list[Declarations]:
         """The declarations that apply to `element`, weakest first."""
         if self._budget.style_steps < 0:
             return []
-        found = [
-            rule
-            for name in (*element.names, "*")
-            for rule in self.rules.get(name, ())
-            if self._matches(element, rule.compounds, len(rule.compounds) - 1)
-        ]
-        self._budget.style_steps -= sum(len(rule.declarations) // 8 for rule in found)
-        return [rule.declarations for rule in sorted(found, key=lambda rule: rule.rank)]
+        self._names_met |= element.names
+        found = []
+        for name in (*element.names, "*"):
+            if rules := self.rules.get(name):
+                self._budget.style_steps -= len(rules) // 8
+                for rule in rules:
+                    # Most rules are for other clients' wrappers, such as ".ExternalClass p", and end at the first test.
+                    if rule.names <= self._names_met and self._matches(
+                        element, rule.compounds, len(rule.compounds) - 1
+                    ):
+                        self._budget.style_steps -= len(rule.declarations) // 8
+                        found.append(rule)
+        return [rule.declarations for rule in sorted(found)] if found else []
 
     def _matches(self, element: Element, compounds: list[_Compound], index: int) -> bool:
         combinator, names, tests = compounds[index]
         self._budget.style_steps -= 1 + len(tests)
-        if not names <= element.names or (tests and not all(_passes(element, *test) for test in tests)):
+        if not names <= element.names:
             return False
+        for test in tests:
+            if not _passes(element, *test):
+                return False
         if index == 0:
             return True
         other: Element | None = element

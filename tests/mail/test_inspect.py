@@ -1,0 +1,38 @@
+import json
+import re
+import subprocess
+import sys
+
+from mail.building import mail, mbox
+from typer.testing import CliRunner
+
+from baitless.cli.app import app
+
+HOSTILE = mail("\x1b[2J[bold]Hi\x9b\u202e\nNotes  none", headers=b"Subject: =?utf-8?Q?a=1B]0;x=07=0Ab?=\n")
+
+
+def test_json_has_a_line_for_every_message_and_errors_exit_with_2(tmp_path):
+    (tmp_path / "a.mbox").write_bytes(mbox(mail("https://a.example"), mail("Two")))
+    (tmp_path / "b.eml").write_bytes(b"")
+    result = CliRunner().invoke(app, ["inspect", "--json", str(tmp_path / "gone"), str(tmp_path)])
+    first, second, empty = map(json.loads, result.stdout.splitlines())
+    assert first.keys() >= {"subject", "from_name", "from_address", "hidden_text", "attachments", "attached_messages"}
+    assert (first["links"][0]["host"], second["source"]) == ("a.example", f"{tmp_path}/a.mbox#2")
+    assert (empty["notes"], result.exit_code, "gone" in result.stderr) == (["the message is empty"], 2, True)
+
+
+def test_mail_cannot_control_the_terminal():
+    result = CliRunner().invoke(app, ["inspect", "-"], input=HOSTILE)
+    assert result.exit_code == 0
+    assert "| [2J[bold]Hi" in result.stdout
+    assert "| Notes  none" in result.stdout
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", result.stdout)
+
+
+def test_reading_ordinary_mail_loads_no_rare_library():
+    program = (
+        "import sys; from baitless.mail.reader import read_message; import baitless.mail.sources;"
+        "read_message(b'<p>Hello</p>');"
+        "print(*{'PIL', 'olefile', 'pyarrow', 'pypdfium2', 'zxingcpp', 'tarfile', 'imaplib', 'numpy'} & set(sys.modules))"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""
