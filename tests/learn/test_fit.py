@@ -1,4 +1,4 @@
-"""The fit and the thresholds, on features whose meaning is known: column 0 is the logit, 1 the site, 2 foreign links."""
+"""The fit and the thresholds, on made-up features: column 0 is the logit, 1 the site, and 2 foreign links."""
 
 import numpy as np
 import pytest
