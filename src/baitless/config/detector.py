@@ -40,7 +40,7 @@ class DetectorConfig:
 
     linear_weight: float = 0.5
     """The linear model's share of the score: 0 leaves it out, and 1 leaves the encoder out."""
-    linear_l2: float = 1e-6
+    linear_l2: float = 3e-5
     """The linear model's penalty on large weights."""
     max_windows: int = 2
     """The most windows that the encoder reads of one message."""
@@ -48,10 +48,13 @@ class DetectorConfig:
     """The share of the hardest legitimate calibration mail that may be called `phishing`."""
     suspicious_false_alarms: float = 0.04
     """The same for `suspicious` or worse."""
+    text_only_false_alarms: float = 0.01
+    """The same as `phishing_false_alarms`, for that mail with its sender, links and attachments taken away."""
 
     def __post_init__(self) -> None:
         require(0 <= self.linear_weight <= 1, "detector.linear_weight must be from 0 to 1")
         require(self.linear_l2 > 0, "detector.linear_l2 must be above 0")
+        require(0 < self.text_only_false_alarms < 0.5, "detector.text_only_false_alarms must be between 0 and 0.5")
         require(self.max_windows >= 1, "detector.max_windows must be at least 1")
         require(
             0 < self.phishing_false_alarms <= self.suspicious_false_alarms < 0.5,

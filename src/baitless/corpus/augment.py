@@ -15,6 +15,7 @@ from baitless.text.brands import Brand, all_brands, owners_of
 from baitless.text.domains import domain_of, table
 from baitless.text.links import Kind, classify_links
 from baitless.text.normalise import simplify
+from baitless.text.render import render
 from baitless.text.sender import Sender
 
 _ASKS_FOR_ACTION = re.compile(
@@ -22,6 +23,7 @@ _ASKS_FOR_ACTION = re.compile(
     r"expir|suspend|overdue|past due|invoice|rechnung|factur|fatura|fattura|payment|zahlung|paiement|pagament|pago\b|"
     r"betal|update your|review (?:and sign|document)|shared .{0,30} with you|refund|claim|redeliver|customs"
 )
+_ASKS_FOR_CLICK = re.compile(r"(?i)\b(?:click|link|button|log ?in|sign[ -]?in|verify|update|klick|cliqu|clic)")
 _SUFFIXES = (
     *("com",) * 14,
     *("org", "org", "net", "co", "io", "co.uk", "co.uk", "de", "de", "fr", "nl", "ca", "com.au", "com.br", "es", "it"),
@@ -29,6 +31,7 @@ _SUFFIXES = (
 )
 _AFFIXES = ("my{}", "get{}", "shop{}", "{}hq", "{}-online", "{}mail", "{}-email", "{}group", "the{}", "{}app", "e-{}")
 _FREE_MAIL = (*("gmail.com",) * 6, "yahoo.com", "outlook.com", "hotmail.com", "aol.com", "icloud.com", "gmx.de")
+_FILE_HOSTS = ("s3.amazonaws.com", "cloudfront.net", "blob.core.windows.net", "netlify.app", "wixsite.com", "github.io")
 _SOCIAL = ("facebook.com", "instagram.com", "twitter.com", "linkedin.com", "youtube.com", "apps.apple.com")
 
 
@@ -61,6 +64,14 @@ def can_be_twinned(message: Message) -> bool:
     return not is_reply and _ASKS_FOR_ACTION.search(simplify(f"{message.subject} {message.text[:500]}")) is not None
 
 
+def is_coherent(message: Message) -> bool:
+    """Whether the sender's name, its domain and the links all agree. In a spam trap that is mostly honest marketing."""
+    cues = {cue.code: cue.warning for cue in render(message).cues}
+    is_named = "name_fits_domain" in cues or ("brand_sender" in cues and "links_agree" in cues)
+    warnings = {code for code, warning in cues.items() if warning} - {"foreign_link", "reply_to_elsewhere"}
+    return is_named and not warnings and ("own_link" in cues or "provider_link" in cues)
+
+
 class Augmenter:
     """`legitimate` and `phishing` are samples of the training mail, from which names, domains and filler are lent."""
 
@@ -84,7 +95,8 @@ class Augmenter:
             (0.55, self._rename),
             (0.12, self._send_through_others),
             (0.45, self._reroute_links),
-            (0.15, self._add_outside_link),
+            (0.5, self._repeat_links),
+            (0.2, self._add_outside_link),
             (0.08, self._reply_elsewhere),
         ]
         for chance, change in changes:
@@ -115,7 +127,19 @@ class Augmenter:
         if choice < 0.8 and not sender.owners:
             return replace(message, from_address=other.from_address)
         hosts = (_home_of(brand) if brand else random.choice(_SOCIAL), random.choice(self._providers))
-        return replace(message, links=(*message.links, _link(random.choice(hosts)))) if message.links else message
+        decoys = (_link(random.choice(hosts)),) * random.choice((1, 1, 6))
+        return replace(message, links=message.links + decoys) if message.links else message
+
+    def with_target(self, message: Message) -> Message:
+        """A lure that was archived without the link that it asks to be followed, with another lure's."""
+        if (
+            message.links
+            or message.attachments
+            or not self._forgeries
+            or not _ASKS_FOR_CLICK.search(message.text[:2000])
+        ):
+            return message
+        return replace(message, links=self._random.choice(self._forgeries)[1][:2])
 
     def twin(self, message: Message) -> Message | None:
         """A legitimate request as a forger would copy it: same name and words, other address and target."""
@@ -127,7 +151,7 @@ class Augmenter:
         is_blatant = bool(_sender(message).owners) or classify_links(links, _sender(message))[0].kind <= Kind.HOSTED
         keeps_from = not forgery.from_address or random.random() < 0.25
         address = message.from_address if keeps_from and is_blatant else forgery.from_address
-        kept = message.links[1:] if random.random() < 0.3 else ()
+        kept = message.links[1:4] if random.random() < 0.3 else ()
         address = address or f"info@{self._unrelated_site()}"
         return replace(message, from_address=address, reply_to="", links=(*links[:2], *kept))
 
@@ -248,9 +272,20 @@ class Augmenter:
         share = random.choice((0.5, 1.0, 1.0))
         return replace(message, links=tuple(_link(host) if random.random() < share else link for link in message.links))
 
+    def _repeat_links(self, message: Message) -> Message:
+        """Real marketing has dozens of links where invented mail has a few."""
+        return replace(message, links=message.links + message.links[:1] * self._random.randint(2, 12))
+
     def _add_outside_link(self, message: Message) -> Message:
         random = self._random
-        hosts = (self._unrelated_site(), self._unrelated_site(), random.choice(self._providers), "bit.ly")
+        hosts: tuple[str, ...] = (
+            self._unrelated_site(),
+            self._unrelated_site(),
+            random.choice(self._providers),
+            "bit.ly",
+        )
+        if random.random() < 0.15:
+            hosts = (f"{self._unrelated_site().partition('.')[0]}.{random.choice(_FILE_HOSTS)}",)
         return replace(message, links=(*message.links, _link(random.choice(hosts)))) if message.links else message
 
     def _reply_elsewhere(self, message: Message) -> Message:

@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from baitless.config.detector import ExamplesConfig
-from baitless.corpus.augment import Augmenter, can_be_twinned
+from baitless.corpus.augment import Augmenter, can_be_twinned, is_coherent
 from baitless.corpus.store import Corpus, Record
 from baitless.errors import InputError, require_extra
 from baitless.mail.message import Message
@@ -22,7 +22,8 @@ FORMAT_VERSION = 1
 _BODY_CHARACTERS = 2400
 _LENDERS = 4000
 _LATER_PASSAGES = 0.12
-_MISSING_SENDERS_INVENTED = 0.7
+_MISSING_FIELDS_FILLED = 0.7
+_COHERENT_PHISHING_WEIGHT = 0.15
 _MOST_LANGUAGE_BOOST = 2.5
 _ROWS_PER_GROUP = 4096
 
@@ -123,16 +124,15 @@ def draw_examples(records: Sequence[Record], config: ExamplesConfig) -> Iterator
 def _varied(
     message: Message, is_phishing: bool, augmenter: Augmenter, config: ExamplesConfig, random: Random
 ) -> Message:
+    if config.vary_headers and random.random() < _MISSING_FIELDS_FILLED:
+        if is_phishing:
+            message = augmenter.with_target(message)
+        elif not message.from_address:
+            message = augmenter.with_sender(message)
+        if not message.subject:
+            message = replace(message, subject=message.text.strip().partition("\n")[0][:70])
     if random.random() < config.vary_headers:
         message = augmenter.vary_phishing(message) if is_phishing else augmenter.vary_legitimate(message)
-    elif (
-        config.vary_headers
-        and not (is_phishing or message.from_address)
-        and random.random() < _MISSING_SENDERS_INVENTED
-    ):
-        message = augmenter.with_sender(message)
-    if config.vary_headers and not message.subject and random.random() < _MISSING_SENDERS_INVENTED:
-        message = replace(message, subject=message.text.strip().partition("\n")[0][:70])
     return augmenter.drop_fields(message) if random.random() < config.drop_fields else message
 
 
@@ -153,6 +153,9 @@ def _balanced_weights(records: Sequence[Record]) -> list[float]:
             for record in records
         ],
     )
+    for index, record in enumerate(records):
+        if record.label == "phishing" and not record.synthetic and is_coherent(record.message):
+            weights[index] *= _COHERENT_PHISHING_WEIGHT
     spoken: dict[tuple[str, bool], float] = {}
     for record, weight in zip(records, weights, strict=True):
         side = record.language, record.label == "phishing"

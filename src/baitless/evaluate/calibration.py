@@ -93,7 +93,7 @@ def finish_bundle(
         _LOWEST_PHISHING_LOGIT,
         *(
             tail_threshold(
-                _text_only_logits(detector, [messages[row] for row in rows], progress), config.phishing_false_alarms
+                _text_only_logits(detector, [messages[row] for row in rows], progress), config.text_only_false_alarms
             )
             for rows in held_out.groups.values()
         ),

@@ -44,7 +44,7 @@ class Calibration:
     bias: float = 0.0
     text_only_bias: float = 0.0
     """Added for a message with neither sender nor links, whose scores spread differently."""
-    later_passage_cost: float = 0.5
+    later_passage_cost: float = 1.0
     """Taken from a later passage's logit, times the log of their number: of many, one looks bad by chance."""
     max_windows: int = 2
     cues: bool = True
@@ -138,11 +138,12 @@ class Detector:
         starts = passage_starts(body)
         bias = calibration.bias + calibration.text_only_bias * is_text_only(rendered)
         cost = calibration.later_passage_cost * math.log(len(starts))
-        header = linear.header_logit(rendered.header) if linear else 0.0
-        passages = []
-        for start in starts:
-            logit = header + linear.text_logit(body[start : start + PASSAGE_CHARACTERS]) if linear else 0.0
-            passages.append(_Passage(start, logit, bias + calibration.linear_scale * logit - (cost if start else 0.0)))
+        texts = [body[start : start + PASSAGE_CHARACTERS] for start in starts]
+        logits = linear.logits(rendered.header, texts) if linear else [0.0] * len(starts)
+        passages = [
+            _Passage(start, logit, bias + calibration.linear_scale * logit - (cost if start else 0.0))
+            for start, logit in zip(starts, logits, strict=True)
+        ]
         first, *later = passages
         if linear:
             later = sorted((each for each in later if each.known > first.known), key=lambda each: -each.known)

@@ -13,9 +13,10 @@ from safetensors.numpy import load_file, save
 
 from baitless.errors import BundleError
 
-BUCKET_BITS = 19
-BUCKETS = 1 << BUCKET_BITS
-CUE_BUCKETS = 1 << 13
+BUCKETS = 1 << 19
+CUE_BUCKETS = range(8191)
+NAME_BUCKETS = range(CUE_BUCKETS.stop, CUE_BUCKETS.stop + 65_521)
+TEXT_BUCKETS = range(NAME_BUCKETS.stop, BUCKETS - 1)
 # Ideographs and kana count singly, since their scripts put no spaces between words.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|[^\w\s]")
 _CUE = re.compile(r"[A-Z][a-z]\w+")
@@ -27,23 +28,29 @@ _LENGTH_PRIOR = 40
 Indices = NDArray[np.uint32]
 
 
-def word_features(text: str, field: int = 0) -> Indices:
-    """The distinct buckets of the words, word pairs and word stems of `text`. Each `field` has its own."""
+def word_features(text: str, into: range = TEXT_BUCKETS) -> Indices:
+    """The distinct buckets of the words, word pairs and word stems of `text`."""
     words = _WORD.findall(text)
     stems = [word[:_STEM_CHARACTERS] + "-" for word in words if len(word) > _STEM_CHARACTERS]
-    hashes = np.array([crc32(word.encode(), field) for word in words + stems], dtype=np.uint32)
+    hashes = np.array([crc32(word.encode()) for word in words + stems], dtype=np.uint32)
     single = hashes[: len(words)]
     mixed = np.concatenate([hashes, single[:-1] * _MIX + single[1:]]) * _MIX
-    buckets = np.sort(mixed % np.uint32(BUCKETS - CUE_BUCKETS - 1) + np.uint32(CUE_BUCKETS))
+    buckets = np.sort(mixed % np.uint32(len(into)) + np.uint32(into.start))
     return buckets[np.diff(buckets, prepend=np.uint32(0)) != 0]
 
 
 def header_features(header: str) -> tuple[Indices, Indices]:
-    """The buckets of a header's cues and pairs of cues, and those of its words."""
-    cues = _CUE.findall(header)
+    """The buckets of a header's cues and pairs of cues, and those of its names, hosts and file types."""
+    head = header.partition("SUBJECT")[0]
+    cues = _CUE.findall(head)
     keys = [*cues, *map(" ".join, combinations(cues, 2))]
-    buckets = np.array([crc32(key.encode()) % CUE_BUCKETS for key in keys], dtype=np.uint32)
-    return buckets, word_features(_CUE.sub("", header), field=1)
+    buckets = np.array([crc32(key.encode()) % len(CUE_BUCKETS) for key in keys], dtype=np.uint32)
+    return buckets, word_features(_CUE.sub("", head), NAME_BUCKETS)
+
+
+def passage_features(header: str, passage: str) -> Indices:
+    """The buckets of a passage, read after the subject."""
+    return word_features(f"{header.partition('SUBJECT')[2].removesuffix('TEXT')} . {passage}")
 
 
 def scale_of(features: Indices) -> float:
@@ -52,7 +59,7 @@ def scale_of(features: Indices) -> float:
 
 
 class LinearModel:
-    """A logit is `header_logit` plus `text_logit` of one passage. The last weight is the bias."""
+    """One weight for each bucket; the last is the bias."""
 
     def __init__(self, weights: NDArray[np.floating]) -> None:
         # Rounded as it will be stored, so that calibration sees the model that is shipped.
@@ -71,16 +78,16 @@ class LinearModel:
     def to_bytes(self) -> bytes:
         return save({"weights": self._weights.astype(np.float16)})
 
-    def header_logit(self, header: str) -> float:
-        cues, words = header_features(header)
-        return float(self._weights[-1] + self._weights[cues].sum() + self._weights[words].sum() * scale_of(words))
+    def logits(self, header: str, passages: Sequence[str]) -> list[float]:
+        """The logit of each passage under `header`."""
+        cues, names = header_features(header)
+        shared = float(self._weights[-1] + self._weights[cues].sum()) + self._sum(names, names)
+        return [shared + self._sum(words, words) for words in (passage_features(header, each) for each in passages)]
 
-    def text_logit(self, text: str) -> float:
-        words = word_features(text)
-        return float(self._weights[words].sum() * scale_of(words))
+    def shares(self, header: str, passage: str, parts: Sequence[str]) -> list[float]:
+        """How much the words of each of `parts` add to the passage's logit."""
+        whole = passage_features(header, passage)
+        return [self._sum(np.intersect1d(word_features(part), whole, assume_unique=True), whole) for part in parts]
 
-    def shares(self, parts: Sequence[str], whole: str, field: int = 0) -> list[float]:
-        """How much the words of each of `parts` add to the logit of the text `whole`."""
-        present = word_features(whole, field)
-        shared = (np.intersect1d(word_features(part, field), present, assume_unique=True) for part in parts)
-        return [float(self._weights[words].sum() * scale_of(present)) for words in shared]
+    def _sum(self, buckets: Indices, whole: Indices) -> float:
+        return float(self._weights[buckets].sum()) * scale_of(whole)

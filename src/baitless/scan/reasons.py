@@ -48,10 +48,9 @@ def telling_passages(
         position += len(plain)
         if position > end + PASSAGE_CHARACTERS:
             break
-    weights = dict(zip(sentences.values(), linear.shares(list(sentences), read), strict=True))
     if subject := message.subject[:_LONGEST_SENTENCE].strip():
-        (share,) = linear.shares([normalise(subject, _LONGEST_SENTENCE)], rendered.header, field=1)
-        weights[subject] = weights.get(subject, 0.0) + share
+        sentences.setdefault(normalise(subject, _LONGEST_SENTENCE), subject)
+    weights = dict(zip(sentences.values(), linear.shares(rendered.header, read, list(sentences)), strict=True))
     passages = (Passage(text, weight * scale) for text, weight in weights.items() if weight * scale >= _LEAST_WEIGHT)
     return tuple(sorted(passages, key=lambda passage: -passage.weight)[:_MAX_PASSAGES])
 

@@ -1,6 +1,6 @@
 """Facts about a message's sender, links and attachments. The models read them as words, and people as reasons.
 
-A cue is evidence, not a rule: training decides what each is worth. Nothing is made of how many links there are, or of
+A cue is evidence, not a rule: training decides what each is worth. Nothing is made of the number of links, or of
 links to famous sites, since a forger can add those for free.
 """
 
@@ -30,8 +30,17 @@ CUE_CODES = (
     *("no_sender", "free_mail_sender", "invalid_sender", "hosted_sender", "brand_sender", "provider_sender"),
     *("lookalike_sender", "unrelated_sender", "institution_sender", "cheap_sender", "generated_sender"),
     *("name_fits_domain", "name_fits_mailbox", "text_names_domain", "brand_name_mismatch", "brand_in_text"),
-    *("address_in_name", "reply_to_free_mail", "reply_to_elsewhere"),
-    *("no_links", "links_agree", "own_link", "provider_link", "named_link", "foreign_link", "unknown_link"),
+    *("unnamed_sender", "address_in_name", "reply_to_free_mail", "reply_to_elsewhere"),
+    *(
+        "no_links",
+        "links_agree",
+        "links_mostly_agree",
+        "own_link",
+        "provider_link",
+        "named_link",
+        "foreign_link",
+        "unknown_link",
+    ),
     *("ip_link", "lookalike_link", "hosted_link", "shortened_link", "cheap_link", "mixed_script_link", "qr_link"),
     *("planted_page", "link_text_brand", "link_text_mismatch"),
     *("password_form", "disguised_letters", "risky_attachment"),
@@ -116,6 +125,8 @@ def _unknown_sender_cues(sender: Sender) -> Iterator[Cue]:
         yield Cue("text_names_domain")
     elif sender.name_fits(sender.local_part):
         yield Cue("name_fits_mailbox")
+    elif not sender.name:
+        yield Cue("unnamed_sender")
     else:
         yield Cue("unrelated_sender", f"The sender's domain, {host}, does not match the name that the message gives.")
     if domain.is_institution:
@@ -148,6 +159,10 @@ def _link_cues(sender: Sender, links: Sequence[SortedLink]) -> Iterator[Cue]:
         return
     if links[0].kind >= Kind.NAMED:
         yield Cue("links_agree")
+    elif sum(link.kind in (Kind.OWN, Kind.PROVIDER) for link in links) >= 3 * sum(
+        link.kind < Kind.NAMED for link in links
+    ):
+        yield Cue("links_mostly_agree")
     for link in links:
         if link.kind is Kind.OWN:
             yield Cue("own_link")

@@ -14,10 +14,11 @@ _MAX_LINKS = 400
 # Pages that anyone can publish under a famous name.
 _OPEN_PAGES = re.compile(
     r"//(?:docs\.google\.com/(?:forms|drawings|presentation)|(?:www\.)?google\.[a-z.]+/(?:amp|url)|"
-    r"(?:www\.)?canva\.com/design|(?:www\.)?bing\.com/ck|(?:www\.)?linkedin\.com/slink)|/ipfs/"
+    r"forms\.gle/|(?:www\.)?canva\.com/design|(?:www\.)?bing\.com/ck|(?:www\.)?linkedin\.com/slink)|/ipfs/"
 )
 # The click counters of mail providers keep their paths when a customer puts them under its own name.
 _TRACKER_PATH = re.compile(r"//[^/]+/(?:(?:ls|wf|uni/ls|track|uni/wf)/click|e3t/|e2t/|ss/c/|CL0/|mk/cl/|f/a/|\?qs=)")
+_INCIDENTAL = re.compile(r"/(?:listinfo|postorius/lists)/[\w.-]+/?$|^[^?#]*\.(?:png|jpe?g|gif|webp)(?:\?[^#]*)?$")
 
 
 class Kind(IntEnum):
@@ -69,9 +70,14 @@ def _kind_of(link: Link, domain: Domain, sender: Sender) -> Kind:
         return Kind.LOOKALIKE
     if _TRACKER_PATH.search(link.url[:200]):
         return Kind.PROVIDER
-    if not sender.owners and (sender.name_fits(domain.label) or sender.text_names(domain)):
-        return Kind.NAMED
-    return Kind.FOREIGN
+    if sender.owners or domain.has_cheap_suffix:
+        return Kind.FOREIGN
+    return Kind.NAMED if sender.name_fits(domain.label) or sender.text_names(domain) else Kind.FOREIGN
+
+
+def _is_incidental(link: Link) -> bool:
+    """Whether this is a list's footer or a picture's address, written out and not put behind words."""
+    return link.origin != "qr" and link.text in ("", link.url) and _INCIDENTAL.search(link.url[:400]) is not None
 
 
 def classify_links(links: Sequence[Link], sender: Sender) -> list[SortedLink]:
@@ -79,7 +85,7 @@ def classify_links(links: Sequence[Link], sender: Sender) -> list[SortedLink]:
     kinds: dict[str, Kind] = {}
     found = []
     for link in links[:_MAX_LINKS]:
-        if "." not in link.host and not link.host.startswith("["):
+        if ("." not in link.host and not link.host.startswith("[")) or _is_incidental(link):
             continue
         domain = domain_of(link.host)
         start = link.url[: len(link.host) + 24] + link.host

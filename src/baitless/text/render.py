@@ -1,6 +1,6 @@
 """The one function that turns a message into model input, for training and scanning alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from baitless.mail.message import Message
@@ -35,11 +35,20 @@ class Rendered:
         return f"{self.header} {self.body}".rstrip()
 
 
+def _as_posted(message: Message) -> Message:
+    """Undo a list's rewriting of From to "Name via List", which moves the author's address to Reply-To."""
+    name, via, _ = message.from_name.rpartition(" via ")
+    if via and message.list_id and message.reply_to:
+        return replace(message, from_name=name.strip("'\""), from_address=message.reply_to, reply_to="")
+    return message
+
+
 def render(message: Message, *, with_cues: bool = True) -> Rendered:
     """Render `message` without its hidden text and attached messages. Words in capitals are ours, never the mail's.
 
     `with_cues=False` keeps the cues out of the header, for measuring what they add.
     """
+    message = _as_posted(message)
     subject = normalise(bare_subject(message.subject), _MAX_SUBJECT_CHARACTERS)
     body = normalise(message.text, MAX_BODY_CHARACTERS)
     sender = Sender.of(message, subject, body)
