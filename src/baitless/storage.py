@@ -43,7 +43,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder to fill; it replaces `path`, and all that was in it, when the block ends without an error."""
+    """Yield an empty folder to fill; it replaces `path` and all in it when the block ends without an error."""
     path = path.resolve()
     partial, replaced = (path.with_name(f".{path.name}.{state}") for state in ("partial", "replaced"))
     shutil.rmtree(partial, ignore_errors=True)

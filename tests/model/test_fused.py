@@ -104,3 +104,26 @@ def test_compiled_blocks_match():
     compiled = copy.deepcopy(model)
     compiled.encoder.use_kernels("compiled")
     assert_same(run(compiled, bf16=True), run(model), 0.03)
+
+
+def test_scoring_packed_windows_matches_the_plain_blocks():
+    model = make_model().eval()
+    ids, lengths = np.arange(4, 52), np.array([7, 30, 11])
+    every = torch.arange(48, device=DEVICE)
+    with torch.no_grad():
+        expected = model(Tokens.packed(ids, lengths, DEVICE, flash=False), every)
+        actual = fused_copy(model)(Tokens.packed(ids, lengths, DEVICE, flash=True), every)
+    torch.testing.assert_close(actual, expected, atol=2e-3, rtol=0)
+
+
+def test_dropout_drops_its_share_and_differs_by_seed():
+    from baitless.model.fused import _Norm
+
+    ones = torch.ones(16, 512, device=DEVICE)
+    first, second = (
+        _Norm(1e-5, 0.25, torch.tensor(seed, device=DEVICE)).forward(0 * ones, ones, ones[0], ones[0])[0]
+        for seed in (1, 2)
+    )
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.75])
+    assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.02)
+    assert ((first == 0) & (second == 0)).float().mean().item() == pytest.approx(0.25**2, abs=0.01)

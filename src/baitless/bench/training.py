@@ -86,7 +86,7 @@ def _finetuning(config: RunConfig, runtime: Runtime, windows: list[Window], micr
         tokens = finetune.batch * config.model.max_seq_len
         objective = ClassifierObjective(model, finetune, runtime, seed=0, tokens_per_pass=tokens, train=train)
         timing = time_steps(objective, finetune, _FINETUNE_STEPS, warm_up=3)
-        return timing.steps * finetune.batch / (timing.passes_s + timing.updates_s)
+        return timing.steps * finetune.batch / timing.seconds
 
     ours = new_classifier(config, runtime)
     ours.encoder.use_kernels(runtime.kernels)

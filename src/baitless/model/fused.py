@@ -18,6 +18,7 @@ from baitless.model.attention import Layout
 from baitless.model.operands import LinearScaling, ScalingTable, linear, linear_backward
 
 _BACKWARD_ROWS = 16
+_QUERIES, _KEYS = 64, 128
 _UNSCALED = (LinearScaling(),) * 4
 
 
@@ -26,12 +27,7 @@ class _Norm(NamedTuple):
 
     eps: float
     rate: float
-    seed: int
-
-    @classmethod
-    def draw(cls, eps: float, rate: float) -> "_Norm":
-        # From the CPU generator: no wait for the card, and gradient checkpointing replays it.
-        return cls(eps, rate, int(torch.randint(2**31, (), device="cpu")) if rate else 0)
+    seed: Tensor | None
 
     def forward(self, x: Tensor, delta: Tensor, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         rows, width = x.shape
@@ -39,7 +35,7 @@ class _Norm(NamedTuple):
         stats = x.new_empty((rows, 2), dtype=torch.float32)
         kernels.add_norm[(rows,)](
             x, delta, weight, bias, total, normed, stats, self.eps, self.seed, self.rate,
-            width, triton.next_power_of_2(width), self.rate > 0,
+            width, triton.next_power_of_2(width),
         )  # fmt: skip
         return total, normed, stats
 
@@ -51,7 +47,7 @@ class _Norm(NamedTuple):
         d_affine = d_x.new_zeros((2, width), dtype=torch.float32)
         kernels.add_norm_backward[(triton.cdiv(rows, _BACKWARD_ROWS),)](
             d_normed, d_total.contiguous(), *saved, d_x, d_delta, d_affine, rows, self.seed, self.rate,
-            width, triton.next_power_of_2(width), _BACKWARD_ROWS, self.rate > 0,
+            width, triton.next_power_of_2(width), _BACKWARD_ROWS,
         )  # fmt: skip
         return d_x, d_delta, *d_affine
 
@@ -106,17 +102,36 @@ def _weights(*modules: Any) -> list[Tensor]:
 
 
 def _run_block(
-    block: Any, x: Tensor, delta: Tensor, layout: Layout, scalings: Sequence[LinearScaling], keep: Tensor | None
+    block: Any,
+    x: Tensor,
+    delta: Tensor,
+    layout: Layout,
+    norms: Sequence[_Norm],
+    scalings: Sequence[LinearScaling],
+    keep: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
-    eps, rate = block.config.layer_norm_eps, block.config.dropout if block.training else 0.0
-    x, *qkv = _BeforeAttention.apply(
-        _Norm.draw(eps, rate), scalings[0], x, delta, *_weights(block.attention_norm, block.qkv)
-    )
-    mixed = block.mix(qkv, layout)
+    x, *qkv = _BeforeAttention.apply(norms[0], scalings[0], x, delta, *_weights(block.attention_norm, block.qkv))
+    scoring = not (torch.is_grad_enabled() or block.training)
+    head = block.config.d_model // block.config.n_heads
+    if scoring and layout.starts is not None and head in (16, 32, 64):
+        mixed = torch.empty_like(x)
+        grid = triton.cdiv(layout.length, _QUERIES), block.config.n_heads, len(layout.starts) - 1
+        kernels.packed_attention[grid](*qkv, mixed, layout.starts, x.shape[1], head, _QUERIES, _KEYS)
+    else:
+        mixed = block.mix(qkv, layout)
     if keep is not None:
         x, mixed = x.index_select(0, keep), mixed.index_select(0, keep)
+    if scoring and x.is_cuda:
+        return _score_after_attention(block, norms[1], x, mixed)
     weights = _weights(block.attention_out, block.feed_forward_norm, block.up, block.down)
-    return _AfterAttention.apply(_Norm.draw(eps, rate), scalings[1:], x, mixed, *weights)
+    return _AfterAttention.apply(norms[1], scalings[1:], x, mixed, *weights)
+
+
+def _score_after_attention(block: Any, norm: _Norm, x: Tensor, mixed: Tensor) -> tuple[Tensor, Tensor]:
+    """With no backward pass to need GELU's input, cuBLAS can apply it as the product ends."""
+    x, normed, _ = norm.forward(x, block.attention_out(mixed), *_weights(block.feed_forward_norm))
+    weight, bias = (tensor.to(x.dtype) for tensor in _weights(block.up))
+    return x, block.down(torch._addmm_activation(bias, normed, weight.t(), use_gelu=True))
 
 
 class FusedBlocks:
@@ -135,12 +150,24 @@ class FusedBlocks:
         if self._table is not None and last.training and len(x) % 16 == 0:
             self._table.update()
             scalings = self._table.linears
+        rate, count = last.config.dropout if last.training else 0.0, 2 * len(self._blocks)
+        # Seeds stay on the card, so that each replay of a CUDA graph draws new ones.
+        seeds = torch.randint(2**31, (count,), device=x.device).unbind() if rate else (None,) * count
+        norms = [_Norm(last.config.layer_norm_eps, rate, seed) for seed in seeds]
         delta = torch.zeros_like(x)
         for index, block in enumerate(self._blocks):
             scaled = scalings[4 * index : 4 * index + 4] or _UNSCALED
-            arguments = block, x, delta, layout, scaled, keep if block is last else None
+            arguments = (
+                block,
+                x,
+                delta,
+                layout,
+                norms[2 * index : 2 * index + 2],
+                scaled,
+                keep if block is last else None,
+            )
             x, delta = checkpoint(_run_block, *arguments, use_reentrant=False) if recompute else _run_block(*arguments)
-        return x + functional.dropout(delta, last.config.dropout, last.training)
+        return x + functional.dropout(delta, rate)
 
 
 class _SummedCrossEntropy(torch.autograd.Function):

@@ -49,27 +49,27 @@ class _Graph:
 
     def __init__(self, model: Classifier, length: int, device: torch.device) -> None:
         # The window's ids, then the offsets [0, its length, `length`]. Padding is a second sequence, so it is masked.
-        self._staged = torch.zeros(length + 3, dtype=torch.int32).pin_memory()
-        self._staged[-2:] = length
-        self._input = self._staged.to(device)
-        self._tokens = Tokens(
-            self._input[:length],
-            torch.arange(length, device=device),
-            Layout(length=length, starts=self._input[length:]),
-        )
-        self._first = torch.zeros(1, dtype=torch.int64, device=device)
-        model(self._tokens, self._first)
+        staged = torch.zeros(length + 3, dtype=torch.int32).pin_memory()
+        staged[-2:] = length
+        result = torch.empty(1, 2 + model.config.d_model).pin_memory()
+
+        def score() -> None:
+            given, positions = staged.to(device, non_blocking=True), torch.arange(length, device=device)
+            tokens = Tokens(given[:length], positions, Layout(length=length, starts=given[length:]))
+            result.copy_(torch.cat(model(tokens, positions[:1]), dim=1), non_blocking=True)
+
+        score()
         self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(self._graph):
-            self._output = torch.cat(model(self._tokens, self._first), dim=1)
+            score()
+        self._staged, self._result, self._stream = staged.numpy(), result.numpy(), torch.cuda.current_stream(device)
 
-    def run(self, window: Window) -> Tensor:
-        staged = self._staged.numpy()
-        staged[: len(window)] = window
-        staged[-2] = len(window)
-        self._input.copy_(self._staged, non_blocking=True)
+    def run(self, window: Window) -> NDArray[np.float32]:
+        self._staged[: len(window)] = window
+        self._staged[-2] = len(window)
         self._graph.replay()
-        return self._output
+        self._stream.synchronize()
+        return self._result.copy()
 
 
 class TorchBackend:
@@ -95,12 +95,11 @@ class TorchBackend:
             length = min(len(windows[0]) + -len(windows[0]) % TOKEN_MULTIPLE, self._model.config.max_seq_len)
             if length not in self._graphs:
                 self._graphs[length] = _Graph(self._model, length, self._device)
-            output = self._graphs[length].run(windows[0])
+            result = self._graphs[length].run(windows[0])
         else:
             passes = [
                 torch.cat(self._model(*pack_windows(windows[part], self._device, self._flash)), dim=1)
                 for part in split_by_tokens(windows, TOKENS_PER_PASS)
             ]
-            output = torch.cat(passes) if passes else torch.empty(0, 2 + self._model.config.d_model)
-        result = output.cpu().numpy()
+            result = (torch.cat(passes) if passes else torch.empty(0, 2 + self._model.config.d_model)).cpu().numpy()
         return result[:, :2], result[:, 2:]

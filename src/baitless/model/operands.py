@@ -7,10 +7,10 @@ import torch
 import triton
 from torch import Tensor
 
+from baitless.errors import TrainingError
 from baitless.model import kernels
 
-TILE = (64, 128)
-TILE_WARPS = 8
+_TILE = 64
 # An FP8 scale comes from earlier steps, so it leaves room for growth. Gradients vary most, and E5M2 has range to spare.
 _HEADROOM = {torch.float8_e4m3fn: 2.0, torch.float8_e5m2: 16.0}
 _PEAK_DECAY = 0.95
@@ -88,7 +88,7 @@ def prepare(
         for index, part in enumerate(parts):
             at = index * width
             part = part if part.stride(1) == 1 else part.contiguous()
-            kernels.prepare_operand[triton.cdiv(width, TILE[1]), triton.cdiv(rows, TILE[0])](
+            kernels.prepare_operand[triton.cdiv(width, _TILE), triton.cdiv(rows, _TILE)](
                 part,
                 gelu_input,
                 None if unchanged else matrix[:, at:] if at else matrix,
@@ -100,14 +100,16 @@ def prepare(
                 part.stride(0),
                 matrix.stride(0),
                 gelu,
-                *TILE,
-                num_warps=TILE_WARPS,
+                _TILE,
             )
 
     if scaling is not None and not scaling.calibrated:
         launch(None if sums is None else torch.zeros_like(sums))
         _rescale(scaling.state)
         scaling.calibrated = True
+        # Compilers have got this step wrong, and training would only show it as a poor loss.
+        if not torch.equal(matrix.view(torch.uint8).t(), transposed.view(torch.uint8)):
+            raise TrainingError("this version of Triton miscompiles the FP8 kernel: run with compute.fp8=false")
     launch(sums)
     return Operand(matrix, transposed)
 

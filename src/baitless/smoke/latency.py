@@ -48,7 +48,7 @@ def new_classifier(config: RunConfig, runtime: Runtime) -> Classifier:
 
 
 def gpu_latency(config: RunConfig, runtime: Runtime) -> dict[str, Any]:
-    """The plain model with and without a mask, then the scanner's own back end, from token ids to logits on the host."""
+    """The plain model with and without a mask, then the scanner's own back end: token ids to logits on the host."""
     model = new_classifier(config, runtime)
     model.encoder.to(runtime.dtype)
     figures = {

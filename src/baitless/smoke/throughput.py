@@ -16,6 +16,8 @@ from baitless.train.runtime import Runtime
 from baitless.train.stepper import Stepper
 
 TIMED_MICRO_STEPS = 20
+# One step compiles each shape of pass, and the next captures it.
+WARM_UP_STEPS = 2
 NO_MEMORY_FIGURES = dict.fromkeys(("allocated_gb", "reserved_gb", "max_allocated_gb", "max_reserved_gb"))
 _MEASURED = (
     "micro_batch grad_accumulation effective_batch effective_batch_matches_target peak_reserved_gib peak_allocated_gib "
@@ -26,32 +28,30 @@ _MEASURED = (
 
 @dataclass(frozen=True)
 class Timing:
-    """Totals over `steps` optimizer steps."""
+    """`steps` optimizer steps took `seconds`. One more update, timed alone, took `update_s`."""
 
     steps: int
     tokens: int
-    passes_s: float
-    updates_s: float
+    seconds: float
+    update_s: float
 
     @property
     def tokens_per_s(self) -> float:
-        return self.tokens / (self.passes_s + self.updates_s)
+        return self.tokens / self.seconds
 
 
-def time_steps(objective: Objective, config: StageConfig, steps: int, warm_up: int = 1) -> Timing:
-    """Real steps at a tenth of the rate, which needs no schedule."""
-    stepper, clock = Stepper(objective, config), objective.runtime.clock
+def time_steps(objective: Objective, config: StageConfig, steps: int, warm_up: int = WARM_UP_STEPS) -> Timing:
+    """Real steps at a tenth of the rate, which needs no schedule. As in training, nothing waits between them."""
+    stepper, clock, lr = Stepper(objective, config), objective.runtime.clock, config.lr / 10
     for step in range(warm_up):
-        stepper.step(step, config.lr / 10)
-    tokens, passes_s, updates_s = 0, 0.0, 0.0
-    for step in range(warm_up, warm_up + steps):
-        started = clock()
-        batch = objective.batch(step)
-        stepper.accumulate(batch)
-        between = clock()
-        stepper.update(config.lr / 10)
-        tokens, passes_s, updates_s = tokens + batch.tokens, passes_s + between - started, updates_s + clock() - between
-    return Timing(steps, tokens, passes_s, updates_s)
+        stepper.step(step, lr)
+    started = clock()
+    tokens = sum(stepper.step(step, lr)[2] for step in range(warm_up, warm_up + steps))
+    seconds = clock() - started
+    stepper.accumulate(objective.batch(warm_up + steps))
+    started = clock()
+    stepper.update(lr)
+    return Timing(steps, tokens, seconds, clock() - started)
 
 
 def full_batch_objective(config: RunConfig, runtime: Runtime, choice: Choice, rows: Rows) -> MaskedLanguageObjective:
@@ -82,23 +82,20 @@ def throughput_section(config: RunConfig, runtime: Runtime, choice: Choice | Non
         return section
     timing = time_pretraining(config, runtime, choice, sample.rows)
     accumulation = math.ceil(target / choice.micro_batch)
-    micro_steps, total_s, batch = (
-        timing.steps * accumulation,
-        timing.passes_s + timing.updates_s,
-        timing.tokens // timing.steps // length,
-    )
+    micro_steps, batch = timing.steps * accumulation, timing.tokens // timing.steps // length
+    passes_s = timing.seconds - timing.steps * timing.update_s
     section |= {
         "micro_batch": choice.micro_batch,
         "grad_accumulation": accumulation,
         "effective_batch": batch,
         "effective_batch_matches_target": batch == target,
         "timed_micro_steps": micro_steps,
-        "warmup_micro_steps": accumulation,
-        "ms_per_micro_step_raw": round(1000 * total_s / micro_steps, 2),
-        "ms_fwd_bwd": round(1000 * timing.passes_s / micro_steps, 2),
-        "ms_optimizer_step": round(1000 * timing.updates_s / timing.steps, 2),
-        "ms_per_optimizer_step_total": round(1000 * total_s / timing.steps, 1),
-        "tokens_per_s_raw": round(timing.tokens / timing.passes_s),
+        "warmup_micro_steps": WARM_UP_STEPS * accumulation,
+        "ms_per_micro_step_raw": round(1000 * timing.seconds / micro_steps, 2),
+        "ms_fwd_bwd": round(1000 * passes_s / micro_steps, 2),
+        "ms_optimizer_step": round(1000 * timing.update_s, 2),
+        "ms_per_optimizer_step_total": round(1000 * timing.seconds / timing.steps, 1),
+        "tokens_per_s_raw": round(timing.tokens / passes_s),
         "tokens_per_s_effective": round(timing.tokens_per_s),
     }
     if epoch_tokens:

@@ -45,6 +45,11 @@ class Objective(nn.Module):
             raise ConfigError(f"a batch of {order.batch_at(0)} cannot be shared among {runtime.ranks} ranks")
         self.model, self.runtime, self.order = model, runtime, order
 
+    @property
+    def can_be_graphed(self) -> bool:
+        """Whether every pass is an unmasked grid, in one of a few shapes, that a CUDA graph can replay."""
+        return False
+
     def batch(self, step: int) -> Batch:
         raise NotImplementedError
 

@@ -63,6 +63,11 @@ class MaskedLanguageObjective(Objective):
             chosen = held_out[random.permutation(len(held_out))[:HELD_OUT_ROWS]]
             self._held_out = mask_rows(chosen, HELD_OUT_PROBABILITY, self._vocab_size, random)
 
+    @property
+    def can_be_graphed(self) -> bool:
+        # Checkpointing reads the random state, which a capture does not allow.
+        return not (self._config.document_attention or self.model.encoder.grad_checkpointing)
+
     def forward(self, micro: MicroBatch) -> Tensor:
         return self.model.summed_loss(self.model(micro.tokens, micro.keep), micro.targets)
 

@@ -51,7 +51,7 @@ class Runtime:
         return f"{where}; {precision}; {self.kernels} kernels" + (f"; {self.ranks} ranks" if self.ranks > 1 else "")
 
     def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, self.dtype) if self.on_card else nullcontext()
+        return torch.autocast(self.device.type, self.dtype, cache_enabled=False) if self.on_card else nullcontext()
 
     def attention(self) -> AbstractContextManager[object]:
         """The choice of attention kernel. It must span the backward pass too, where checkpointing runs it again."""

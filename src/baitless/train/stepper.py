@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from baitless.config.training import StageConfig
-from baitless.train.objective import Batch, Objective, with_last
+from baitless.train.graphs import GraphedPasses
+from baitless.train.objective import Batch, MicroBatch, Objective, with_last
 from baitless.train.optimizers import build_optimizers
 
 
@@ -19,21 +20,29 @@ class Stepper:
         self.optimizers = build_optimizers(objective, config, torch.bfloat16 if runtime.flash else torch.float32)
         self.scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.dtype == torch.float16)
         self._parallel = DistributedDataParallel(objective) if runtime.ranks > 1 else None
+        self._loss = torch.zeros((), device=runtime.device)
+        graphed = runtime.kernels == "fused" and runtime.ranks == 1 and objective.can_be_graphed
+        self._graphs = GraphedPasses(self._pass) if graphed else None
 
     def accumulate(self, batch: Batch) -> Tensor:
         """Add up the batch's gradients, and return this rank's part of its mean loss."""
         runtime = self.objective.runtime
-        total = torch.zeros((), device=runtime.device)
+        self._loss.zero_()
+        weight = torch.full((), 1 / batch.targets, device=runtime.device)
         with runtime.attention():
             for micro, last in with_last(batch.passes):
                 _seed(micro.seed, runtime.on_card)
                 with nullcontext() if last or self._parallel is None else self._parallel.no_sync():
-                    with runtime.autocast():
-                        loss = (self._parallel or self.objective)(micro) / batch.targets
-                    # The ranks' gradients are averaged, and their sum is wanted.
-                    self.scaler.scale(loss * runtime.ranks).backward()
-                total += loss.detach()
-        return total
+                    (self._graphs or self._pass)(micro, weight)
+        return self._loss.clone()
+
+    def _pass(self, micro: MicroBatch, weight: Tensor) -> None:
+        runtime = self.objective.runtime
+        with runtime.autocast():
+            loss = (self._parallel or self.objective)(micro) * weight
+        # The ranks' gradients are averaged, and their sum is wanted.
+        self.scaler.scale(loss * runtime.ranks).backward()
+        self._loss += loss.detach()
 
     def update(self, lr: float) -> Tensor:
         """Apply and clear the gradients, and return their norm before clipping."""
@@ -44,7 +53,8 @@ class Stepper:
             for group in optimizer.param_groups:
                 group["lr"] = lr
             self.scaler.step(optimizer)
-            optimizer.zero_grad()
+            # A graph adds into the very tensors that it was captured with.
+            optimizer.zero_grad(set_to_none=self._graphs is None)
         self.scaler.update()
         # In fp16 an overflow is routine: the scaler has skipped the step.
         return norm.nan_to_num(0.0, 0.0) if self.scaler.is_enabled() else norm
