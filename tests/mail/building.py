@@ -1,7 +1,9 @@
 """Messages, Outlook files and PDF files made to order."""
 
 import base64
+import io
 import struct
+import zipfile
 
 from baitless.mail.message import Message
 from baitless.mail.reader import read_message
@@ -41,6 +43,13 @@ def hosts(message: Message) -> list[str]:
 
 def mbox(*messages: bytes) -> bytes:
     return b"".join(b"From desk@example.org Tue Mar  4 09:15:00 2025\n%b\n\n" % message for message in messages)
+
+
+def zipped(files: dict[str, bytes | str]) -> bytes:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
 
 
 def pdf(*pages: bytes, link: str = "") -> bytes:

@@ -3,10 +3,22 @@
 import base64
 import io
 import struct
-import zipfile
+import sys
 
 import pytest
-from mail.building import carrying, compound_file, hosts, html, mail, multipart, part, pdf, tnef, tnef_properties
+from mail.building import (
+    carrying,
+    compound_file,
+    hosts,
+    html,
+    mail,
+    multipart,
+    part,
+    pdf,
+    tnef,
+    tnef_properties,
+    zipped,
+)
 
 from baitless.mail import pictures
 from baitless.mail.reader import UnreadableError, read_message
@@ -14,13 +26,6 @@ from baitless.mail.reader import UnreadableError, read_message
 needs_extra = pytest.mark.skipif(not pictures.has_extra(), reason='needs the "attachments" extra')
 URL = "https://thief.example/in"
 PAGE = f'<form action="{URL}"><input type="password"></form>'
-
-
-def zipped(files: dict[str, bytes | str]) -> bytes:
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -176,9 +181,17 @@ def test_links_in_a_pdf_file():
 def test_pages_and_pixels_are_limited():
     from PIL import Image
 
-    assert "PDF pages past the limit" in carrying("a.pdf", pdf(*[b""] * 11)).notes[0]
+    assert "past the limit of 10" in carrying("a.pdf", pdf(*[b""] * 11)).notes[0]
     assert "pixels" in carrying("a.png", saved(Image.new("1", (7000, 7000)), "PNG")).notes[0]
     assert "damaged" in carrying("a.pdf", b"%PDF-1.4 and no more").notes[0]
+
+
+@needs_extra
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems wait for the longer time-out")
+def test_a_pdf_file_that_never_ends_is_stopped():
+    message = carrying("a.pdf", pdf(b"", b"0 0 m 595 842 l 595 0 l 0 842 l B*\n" * 200_000, link=URL))
+    assert (hosts(message), message.incomplete) == (["thief.example"], True)
+    assert "limits on time and memory" in message.notes[0]
 
 
 def test_without_the_extra_a_note_says_what_was_skipped(monkeypatch):

@@ -68,6 +68,7 @@ PAGES = [
     ("<style>@media screen{.a{display:none}}@media print{.b{display:none}}</style><p class=a>no<p class=b>yes", "yes"),
     ("<style>@media(min-width:600px){.a{display:none}}</style><p class=a>no</p>yes", "yes"),
     ("<style>@media (prefers-color-scheme:dark){p{color:#fff}}</style><p>yes</p>", "yes"),
+    (r"<style>.sm\:x,\\{display:none}</style><p class=sm:x>no</p>yes", "yes"),
     ("<style media=print>p{display:none}</style><p>yes</p>", "yes"),
     ("<p class=a>no</p>yes<style><!-- @import 'x'; /* } */ .a{color:white} --></style>", "yes"),
     ('<a href="https://example.org"><img src=a.png alt="Open the invoice"></a>', "Open the invoice"),

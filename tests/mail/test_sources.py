@@ -8,10 +8,9 @@ import lzma
 import pickle
 import sys
 import tarfile
-import zipfile
 
 import pytest
-from mail.building import hosts, mail, mbox
+from mail.building import hosts, mail, mbox, zipped
 
 from baitless.cli.table_options import table_options
 from baitless.errors import ConfigError, InputError
@@ -42,13 +41,6 @@ def texts(found) -> list[str]:
             return f"! {error}"
 
     return [text(pickle.loads(pickle.dumps(item))) for item in found]
-
-
-def zipped(files: dict[str, bytes]) -> bytes:
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
 
 
 def tarred(files: dict[str, bytes]) -> bytes:

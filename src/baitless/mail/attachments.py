@@ -47,7 +47,7 @@ def guess_type(name: str) -> str:
 
 def read_attachment(name: str, kind: str, data: bytes, draft: Draft, read: ReadInto, charset: str = "") -> None:
     """List a file of MIME type `kind` ("" if none is declared) in `draft`, with what is found inside it."""
-    if data.startswith(TNEF_MAGIC):
+    if data.startswith(TNEF_MAGIC) and ("tnef" in kind or _extension(name) in ("dat", "tnef")):
         from baitless.mail.mapi import add_mapi_message
         from baitless.mail.tnef import load_tnef
 

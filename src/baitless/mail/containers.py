@@ -13,7 +13,14 @@ from baitless.mail import tables
 from baitless.mail.charsets import unicode_codec
 from baitless.mail.columns import TableOptions
 from baitless.mail.labels import Label, split_file_name
-from baitless.mail.limits import MAX_ARCHIVE_DEPTH, MAX_MESSAGE_BYTES, MIB, UnreadableError, too_large
+from baitless.mail.limits import (
+    MAX_ARCHIVE_DEPTH,
+    MAX_MESSAGE_BYTES,
+    MIB,
+    UnreadableError,
+    refusing_on_faults,
+    too_large,
+)
 from baitless.mail.mbox import FIRST_SEPARATOR, iter_mbox
 from baitless.mail.saved import HEAD_BYTES, OUTLOOK_MAGIC, foreign_format, header_start
 
@@ -102,13 +109,21 @@ def iter_stream(
 ) -> Iterator[Found]:
     """Every message in `stream`. Damage ends it with an error record; an unclear table raises `InputError`."""
     try:
-        yield from _iter_content(stream, name, label, options, depth)
+        with _refusing_damage() if depth else refusing_on_faults():
+            yield from _iter_content(stream, name, label, options, depth)
     except UnreadableError as error:
         yield Found((error, label, ""), alone=True)
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    """Each decompressor and archive library has its own exceptions for damaged input."""
+    try:
+        yield
     except BaitlessError:
         raise
-    except Exception as error:  # Each decompressor has its own exceptions for damaged input.
-        yield Found((UnreadableError(f"the file is damaged or cut short: {error}"), label, ""), alone=True)
+    except Exception as error:
+        raise UnreadableError(f"the file is damaged or cut short: {error}") from error
 
 
 def _iter_content(
@@ -122,13 +137,14 @@ def _iter_content(
     if compression:
         from importlib import import_module
 
-        with import_module(str(compression.lastgroup)).open(stream) as unpacked:
+        with _refusing_damage(), import_module(str(compression.lastgroup)).open(stream) as unpacked:
             yield from _iter_content(unpacked, name, label, options, depth + 1)
     elif is_zip or is_tar:
-        for path, member in _zip_members(stream) if is_zip else _tar_members(stream):
-            yield from _iter_member(path, member, label, options, depth + 1)
+        with _refusing_damage():
+            for path, member in _zip_members(stream) if is_zip else _tar_members(stream):
+                yield from _iter_member(path, member, label, options, depth + 1)
     elif head.startswith(b"PAR1\x15"):
-        with _seekable(stream) as file:
+        with _refusing_damage(), _seekable(stream) as file:
             yield from map(Found, tables.iter_parquet(file, label, options))
     else:
         yield from _iter_text(stream, head, name, label, options)

@@ -17,7 +17,7 @@ WELL_KNOWN_FIELD = re.compile(
     re.I | re.M,
 )
 BLANK_LINE = re.compile(rb"\n\r?\n")
-_FIELD_NAME = re.compile(r"([!-9;-~]{1,100})[ \t]*:")
+_FIELD_NAME = re.compile(r"([!-9;-~]{1,100})[ \t]*:(?!//)")
 _LINE_BREAK = re.compile(r"\n(?![ \t])")
 _ENCODED_WORD = re.compile(r"=\?([^?\s]{0,60})\?([bBqQ])\?([^?]*(?:\?(?!=)[^?=]*){0,3})(?:\?=|\Z)")
 _PARAMETER = re.compile(r"""(?<![\w*.-])([\w*.-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*+\\?)"?|([^;]*))""")

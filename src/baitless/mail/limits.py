@@ -1,8 +1,10 @@
 """Every bound on the work that one message can cause. Each lies well above what real mail needs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
-from baitless.errors import InputError
+from baitless.errors import BaitlessError, InputError
 
 MIB = 1024 * 1024
 
@@ -12,6 +14,7 @@ MAX_DEPTH = 30
 MAX_HEADER_BYTES = 16 * 1024
 """Of one header field."""
 MAX_HEADER_LINES = 50_000
+"""Of all parts. A long Content- field counts as if it were folded."""
 MAX_RECIPIENTS = 1_000
 MAX_TEXT_CHARACTERS = 2_000_000
 MAX_HTML_CHARACTERS = 5 * MIB
@@ -26,8 +29,12 @@ MAX_LINKS = 2_000
 MAX_URL_CHARACTERS = 8_192
 MAX_IMAGES = 50
 MAX_PIXELS = 40_000_000
-"""Of all the images and PDF pages that are searched for QR codes."""
+"""Of all the images that are searched for QR codes."""
+MAX_PDF_FILES = 5
 MAX_PDF_PAGES = 10
+"""Of each file, like the next two."""
+MAX_PDF_SECONDS = 2
+MAX_PDF_MEMORY_BYTES = 768 * MIB
 MAX_UNPACKED_BYTES = 100 * MIB
 """Out of Outlook files, attached archives and attached messages."""
 MAX_ARCHIVE_DEPTH = 4
@@ -42,6 +49,17 @@ class UnreadableError(InputError):
 
 def too_large() -> UnreadableError:
     return UnreadableError(f"the message is larger than the limit of {MAX_MESSAGE_BYTES // MIB} MiB")
+
+
+@contextmanager
+def refusing_on_faults() -> Iterator[None]:
+    """The last resort: a fault of ours or of a library must not end a batch or a mail server's worker."""
+    try:
+        yield
+    except BaitlessError:
+        raise
+    except Exception as cause:
+        raise UnreadableError(f"reading failed with an unexpected {type(cause).__name__}: {cause}") from cause
 
 
 @dataclass(slots=True)
@@ -62,5 +80,5 @@ class Budget:
     links: int = MAX_LINKS
     images: int = MAX_IMAGES
     pixels: int = MAX_PIXELS
-    pdf_pages: int = MAX_PDF_PAGES
+    pdf_files: int = MAX_PDF_FILES
     unpacked_bytes: int = MAX_UNPACKED_BYTES

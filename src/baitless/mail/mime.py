@@ -13,7 +13,8 @@ from baitless.mail.draft import Draft
 from baitless.mail.headers import BLANK_LINE, Headers, decode_bytes, decode_words, parse_headers, parse_parameters
 from baitless.mail.transfer import decode_transfer
 
-_ESSENTIAL_FIELDS = ("from", "subject", "reply-to", "content-type", "content-disposition", "content-transfer-encoding")
+_CONTENT_FIELDS = ("content-type", "content-disposition", "content-transfer-encoding")
+_ESSENTIAL_FIELDS = ("from", "subject", "reply-to", *_CONTENT_FIELDS)
 _KEPT_FIELDS = (
     "subject", "from", "sender", "reply-to", "return-path", "to", "cc", "delivered-to", "date", "list-id",
     "authentication-results",
@@ -79,12 +80,13 @@ def _read_headers(raw: bytes, start: int, end: int, draft: Draft) -> tuple[Heade
         draft.unread(f"headers past the limit of {limits.MAX_HEADER_LINES:,} lines were not read")
         block = b"\n".join(block.split(b"\n", draft.budget.header_lines)[:-1])
     headers, used = parse_headers(block)
-    draft.budget.header_lines = max(0, draft.budget.header_lines - block.count(b"\n", 0, used) - 1)
     if used > limits.MAX_HEADER_BYTES:
         for name, values in headers.items():
             if name in _ESSENTIAL_FIELDS and len(values[0]) > limits.MAX_HEADER_BYTES:
                 draft.unread(f"the {name.title()} header was cut at the limit of {limits.MAX_HEADER_BYTES:,} bytes")
             values[:] = [value[: limits.MAX_HEADER_BYTES] for value in values]
+    folds = sum(len(values[0]) // 20 for name, values in headers.items() if name in _CONTENT_FIELDS)
+    draft.budget.header_lines = max(0, draft.budget.header_lines - block.count(b"\n", 0, used) - 1 - folds)
     return headers, blank.end() if blank and used == len(block) else start + used
 
 

@@ -22,12 +22,13 @@ class _CompoundFile(olefile.OleFileIO):
     """olefile trusts the counts in a file, and its search for duplicate streams takes quadratic time."""
 
     def __init__(self, raw: bytes) -> None:
+        super().__init__()
         self.size = len(raw)
         self._streams = 0
         sector_shift, table_sectors = struct.unpack_from("<H12xI", raw, 30)
         if sector_shift not in (9, 12) or table_sectors > (len(raw) >> (2 * sector_shift - 2)) + 16:
             raise ValueError("its header does not fit its size")
-        super().__init__(io.BytesIO(raw))
+        self.open(io.BytesIO(raw))
         if max(self.root.size, self.num_mini_fat_sectors << sector_shift) > len(raw):
             raise ValueError("its header does not fit its size")
 

@@ -31,13 +31,9 @@ def read_message(raw: bytes) -> Message:
     if len(raw) > limits.MAX_MESSAGE_BYTES:
         raise limits.too_large()
     draft = Draft()
-    try:
+    with limits.refusing_on_faults():
         read_into(bytes(raw), draft)
         return draft.finish()
-    except UnreadableError:
-        raise
-    except Exception as cause:  # A fault of ours or of a library must not end a batch or a mail server's worker.
-        raise UnreadableError(f"the message could not be read ({type(cause).__name__}: {cause})") from cause
 
 
 def read_into(raw: bytes, draft: Draft) -> None:
@@ -123,6 +119,8 @@ def _read_files_only(part: Part, draft: Draft) -> None:
 
 def _read_body(part: Part, draft: Draft) -> None:
     content = part.content()
+    if name := part.disposition()[1]:
+        draft.add_attachment(name, part.type, len(content))
     if part.type in _HTML_TYPES:
         labels = [part.charset(), html_charset(content)]
         # "us-ascii" is what senders' libraries write when they were told nothing.

@@ -7,7 +7,7 @@ from baitless.mail.draft import Draft
 from baitless.mail.glyphs import without_surrogates
 from baitless.mail.headers import BLANK_LINE, WELL_KNOWN_FIELD
 from baitless.mail.items import Row
-from baitless.mail.limits import MAX_MESSAGE_BYTES, MAX_PARTS, UnreadableError, too_large
+from baitless.mail.limits import MAX_MESSAGE_BYTES, MAX_PARTS, UnreadableError, refusing_on_faults, too_large
 from baitless.mail.message import Message
 from baitless.mail.reader import add_bare_body, read_into
 
@@ -25,6 +25,7 @@ def _is_whole_message(body: bytes) -> bool:
     return bool(re.match(rb"[\w-]+:|From ", head)) and len(set(WELL_KNOWN_FIELD.findall(head))) >= 3
 
 
+@refusing_on_faults()
 def read_row(row: Row) -> Message:
     """Read a row whose body is plain text, HTML, or a whole message with its headers."""
     body = _text(row, "body")

@@ -112,7 +112,7 @@ def _parse_selector(selector: str) -> list[_Compound]:
             name, _, argument = piece["pseudo"].replace("first-child", "nth-child(1)").partition("(")
             compounds[-1].tests.append((name, "", argument[:-1].replace(" ", "")))
         elif piece["name"] != "*":
-            compounds[-1].names.add(piece["name"].replace("\\", ""))
+            compounds[-1].names.add(re.sub(r"\\(.)", r"\1", piece["name"]))
     return compounds
 
 
