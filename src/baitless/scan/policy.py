@@ -1,6 +1,7 @@
 """What one site knows that no model can: its own domains and people, and whom it always trusts or refuses."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -219,7 +220,11 @@ def _look(host: str) -> str:
 
 
 def _words(name: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", fold(name).lower()))
+    # Without accents and invisible characters: a reader takes the name for the same one either way.
+    letters = (
+        each for each in unicodedata.normalize("NFD", fold(name)) if unicodedata.category(each) not in ("Mn", "Cf")
+    )
+    return frozenset(re.findall(r"\w+", "".join(letters).casefold()))
 
 
 def _one_slip_apart(a: str, b: str) -> bool:

@@ -135,6 +135,7 @@ class Client:
     async def discard_input(self, seconds: float) -> None:
         """Read until the client closes. Closing on unread bytes resets the connection, and it would miss our answer."""
         self._writer.write_eof()
+        self.idle_since = time.monotonic()
         async with asyncio.timeout(seconds):
             while await self.reader.read(2**16):
                 pass

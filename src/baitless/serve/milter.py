@@ -82,6 +82,9 @@ class _Mail:
 
 
 class _Session:
+    _mail: _Mail
+    in_transaction: bool
+
     def __init__(self, service: Service) -> None:
         self._service = service
         self._version = 0

@@ -47,7 +47,7 @@ class _Worker:
 
     @property
     def alive(self) -> bool:
-        return self.process.returncode is None and not self.writer.is_closing()
+        return self.process.returncode is None and not (self.writer.is_closing() or self.reader.at_eof())
 
     async def ask(self, request: object) -> Any:
         self.writer.write(frame(request))
@@ -177,7 +177,7 @@ class WorkerPool:
             reader, writer = await asyncio.open_unix_connection(sock=ours, limit=2**20)
             try:
                 process = await asyncio.create_subprocess_exec(
-                    *_WORKER_COMMAND, stdin=theirs, env=os.environ | _ONE_THREAD, start_new_session=True
+                    *_WORKER_COMMAND, stdin=theirs.fileno(), env=os.environ | _ONE_THREAD, process_group=0
                 )
             except BaseException:
                 writer.close()

@@ -22,9 +22,9 @@ _MAX_REPORT_LINE = 300
 
 _END_OF_HEADERS = re.compile(rb"^\r?\n", re.MULTILINE)
 # An mbox separator has to stay first, and a stray continuation line would otherwise extend a header of ours.
-_PREAMBLE = re.compile(rb"(?:(?:\xef\xbb\xbf)?From (?![ \t]*:)[^\n]*\n)?(?:[ \t][^\n]*\n)*")
+_PREAMBLE = re.compile(rb"(?:(?:\xef\xbb\xbf)?From (?![ \t]*+:)[^\n]*+\n)?(?:[ \t][^\n]*+\n)*+")
 _FORGED = re.compile(
-    rb"^(?:%s)[ \t]*:[^\n]*(?:\n[ \t][^\n]*)*\n?" % "|".join(OWN_HEADERS + SPAM_HEADERS).encode(),
+    rb"^(?:%s)[ \t]*+:[^\n]*+(?:\n[ \t][^\n]*+)*+\n?" % "|".join(OWN_HEADERS + SPAM_HEADERS).encode(),
     re.MULTILINE | re.IGNORECASE,
 )
 

@@ -5,6 +5,8 @@ const MAX_CHARACTERS = 100_000;
 // Characters that hide, or that reorder their neighbours ("gpj.exe" shown as "exe.jpg").
 const DECEPTIVE = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
+const LINK_ORIGINS = { text: "(written out)", form: "(a form)", attachment: "(in an attachment)", qr: "(a QR code)" };
+
 const byId = (id) => document.getElementById(id);
 const labelButtons = document.querySelectorAll("[data-label]");
 
@@ -81,14 +83,14 @@ function messageView(message, passages, listed = passages) {
     ...field("Subject", ...marked(message.subject, passages)),
   );
   const body = card("body", "What the reader sees", headers, element("div.text", ...marked(message.text, passages)));
+  const counted = tableCard("passages", "Passages that counted", ["Passage", "Weight"], listed, (passage) => [
+    passage.text,
+    weightBar(passage.weight, passages),
+  ]);
   const evidence = element(
     "div",
-    tableCard("passages", "Passages that counted", ["Passage", "Weight"], listed, (passage) => [
-      passage.text,
-      weightBar(passage.weight, passages),
-    ]),
     tableCard("links", "Links", ["Shown as", "Really leads to"], message.links, (link) => [
-      link.text || element("span.detail", "(no text)"),
+      link.text || element("span.detail", LINK_ORIGINS[link.origin] ?? "(no text)"),
       [element("b.address", link.host), element("span.address.detail", link.url.slice(0, 2000))],
     ]),
     message.hidden_text && card("hidden-text", "Hidden text", element("div.text", ...marked(message.hidden_text, []))),
@@ -101,7 +103,7 @@ function messageView(message, passages, listed = passages) {
   const attached = message.attached_messages.map((inner) =>
     element("section.attached", element("h3", "Attached message"), messageView(inner, passages, [])),
   );
-  return element("div", element("div.columns", body, evidence), ...attached);
+  return element("div", element("div.columns", element("div", body, counted), evidence), ...attached);
 }
 
 function showResult(result) {
