@@ -3,6 +3,7 @@
 import base64
 import io
 import struct
+import tarfile
 import zipfile
 
 from baitless.mail.message import Message
@@ -49,6 +50,19 @@ def zipped(files: dict[str, bytes | str]) -> bytes:
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def tarred(files: dict[str, bytes], *links: tuple[str, str], mode: str = "w:gz") -> bytes:
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
+        for name, target in links:
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.linkname = tarfile.SYMTYPE, target
+            archive.addfile(entry)
+        for name, data in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
     return buffer.getvalue()
 
 

@@ -7,10 +7,9 @@ import json
 import lzma
 import pickle
 import sys
-import tarfile
 
 import pytest
-from mail.building import hosts, mail, mbox, zipped
+from mail.building import hosts, mail, mbox, tarred, zipped
 
 from baitless.cli.table_options import table_options
 from baitless.errors import ConfigError, InputError
@@ -41,15 +40,6 @@ def texts(found) -> list[str]:
             return f"! {error}"
 
     return [text(pickle.loads(pickle.dumps(item))) for item in found]
-
-
-def tarred(files: dict[str, bytes]) -> bytes:
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return buffer.getvalue()
 
 
 FORMS = {

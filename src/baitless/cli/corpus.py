@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from baitless.cli.console import TerminalProgress
+from baitless.cli.fetch import fetch
 from baitless.cli.table_options import ColumnOption, EncodingOption, LabelOption, LabelValueOption, table_options
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from baitless.corpus.store import Corpus
 
 app = typer.Typer(no_args_is_help=True, help="Download public mail, and build a training corpus from any mail.")
+app.command()(fetch)
 
 
 @app.callback()

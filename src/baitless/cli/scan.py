@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
@@ -16,6 +16,9 @@ from baitless.cli.table_options import ColumnOption, EncodingOption, table_optio
 from baitless.errors import InputError
 from baitless.progress import SILENT
 from baitless.verdict import Verdict
+
+if TYPE_CHECKING:
+    from baitless.mail.imap import ImapActions
 
 _STYLES = {"phishing": "bold red", "suspicious": "yellow", "legitimate": "green", "unscanned": "magenta"}
 
@@ -40,6 +43,13 @@ def scan(
     flagged_only: Annotated[bool, typer.Option("--flagged-only", help="Leave out legitimate messages.")] = False,
     first_stage: Annotated[bool, typer.Option(help="Let the linear model alone settle the clear cases.")] = True,
     device: Annotated[DeviceChoice, typer.Option(help="Where the encoder runs.")] = DeviceChoice.auto,
+    flag: Annotated[
+        bool, typer.Option("--flag", rich_help_panel="IMAP", help="Flag the phishing found in `imaps://` folders.")
+    ] = False,
+    move_to: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", rich_help_panel="IMAP", help="Move it to this folder. Nothing is deleted."),
+    ] = None,
     column: ColumnOption = None,
     encoding: EncodingOption = None,
 ) -> None:
@@ -55,6 +65,8 @@ def scan(
     scanner = Scanner(
         model, policy=Policy.from_file(policy) if policy else None, device=device.value, first_stage=first_stage
     )
+    folders = _imap_actions(paths, flag, move_to)
+    phishing: list[str] = []
     counts: Counter[str] = Counter()
     errors: list[InputError] = []
 
@@ -69,12 +81,18 @@ def scan(
         for verdict in verdicts:
             counts[verdict.verdict] += 1
             task.advance()
+            if folders and verdict.verdict == "phishing":
+                phishing.append(verdict.source)
             if flagged_only and verdict.verdict == "legitimate":
                 continue
             if as_json:
                 print(json.dumps(verdict.to_dict()), flush=True)
             else:
                 _show(console, verdict)
+    if folders:
+        changed = sum(folder.apply(phishing) for folder in folders)
+        done = " and ".join(filter(None, ["flagged" if flag else "", f"moved to {move_to}" if move_to else ""]))
+        progress.note(f"{done}: {changed}")
     if counts.total() > 1:
         progress.note(f"{counts.total()} messages: " + ", ".join(f"{counts[name]} {name}" for name in _STYLES))
     elif not counts and not errors:
@@ -82,6 +100,17 @@ def scan(
     if errors or (counts and counts["unscanned"] == counts.total()):
         raise typer.Exit(2)
     raise typer.Exit(1 if counts["phishing"] else 0)
+
+
+def _imap_actions(paths: list[str], flag: bool, move_to: str | None) -> "list[ImapActions]":
+    if not flag and move_to is None:
+        return []
+    from baitless.mail.imap import ImapActions
+    from baitless.mail.sources import is_imap
+
+    if not any(map(is_imap, paths)):
+        raise InputError("--flag and --move-to work only on imaps:// folders")
+    return [ImapActions(path, flag=flag, move_to=move_to) for path in dict.fromkeys(paths) if is_imap(path)]
 
 
 def _show(console: Console, verdict: Verdict) -> None:

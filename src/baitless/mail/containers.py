@@ -33,7 +33,7 @@ _MAX_EXPANSION = 1_000
 _BOOKKEEPING = re.compile(
     r"\.DS_Store|\._.*|__MACOSX|\.git.*|\.hg|\.svn|\.notmuch|Thumbs\.db|desktop\.ini|dovecot[.-].*|maildirfolder|"
     r"maildirsize|subscriptions|courier[a-z]+|\.uidvalidity|\.mbsyncstate.*|\.mh_sequences|.*\.msf|Info\.plist|"
-    r"table_of_contents|cmds|\..*\.partial"
+    r"table_of_contents|cmds|\..*\.(?:partial|replaced)|\.baitless.*"
 )
 
 
@@ -43,6 +43,8 @@ class Found:
 
     record: tables.Record
     alone: bool = False
+    member: str = ""
+    """Its path in the outermost archive."""
 
 
 def is_bookkeeping(name: str) -> bool:
@@ -196,11 +198,11 @@ def _iter_member(
             raise member
         for found in iter_stream(member, path, label, options, depth):
             if isinstance(error := found.record[0], UnreadableError):
-                yield Found((UnreadableError(f"{path}: {error}"), label, ""))
+                yield Found((UnreadableError(f"{path}: {error}"), label, ""), member=path)
             else:
-                yield replace(found, alone=False)
+                yield replace(found, alone=False, member=path)
     except InputError as error:
-        yield Found((UnreadableError(f"{path}: {error}"), label, ""))
+        yield Found((UnreadableError(f"{path}: {error}"), label, ""), member=path)
 
 
 def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | UnreadableError]]:

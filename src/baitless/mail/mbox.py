@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import IO
 
 from baitless.mail.limits import MAX_MESSAGE_BYTES, MIB, UnreadableError, too_large
+from baitless.mail.saved import header_start
 
+_FIELD = rb"[A-Za-z][!-9;-~]{0,100}:(?!//)"
 # Unescaped body lines begin with "From " too, so a separator must hold a time, or nothing, and precede a header.
-_SEPARATOR = (
-    rb"From (?:[^\n]{0,300}\d:\d\d[^\n]{0,60}|[^\s]{0,200}[ \r]{0,3})\n(?=>?From |[A-Za-z][!-9;-~]{0,100}:(?!//))"
-)
+_SEPARATOR = rb"From (?:[^\n]{0,300}\d:\d\d[^\n]{0,60}|[^\s]{0,200}[ \r]{0,3})\n(?=>?From |%b)" % _FIELD
 FIRST_SEPARATOR = re.compile(rb"(?:\xef\xbb\xbf)?\s*" + _SEPARATOR)
 _NEXT_SEPARATOR = re.compile(rb"\n" + _SEPARATOR)
 _ESCAPED_FROM = re.compile(rb"\n>(>*From )")
@@ -19,6 +19,16 @@ _LONGEST_SEPARATOR = 512
 def _message(data: bytes) -> bytes:
     data = data.removesuffix(b"\r")
     return _ESCAPED_FROM.sub(rb"\n\1", data) if b">From " in data else data
+
+
+def mbox_entry(raw: bytes) -> bytes:
+    """`raw` as it stands in a mailbox (mboxrd), with any stray lines before its headers left out."""
+    if own := FIRST_SEPARATOR.match(raw):
+        raw = raw[own.end() :]
+    if not re.match(_FIELD, raw):  # A separator is known by the header after it.
+        start = header_start(raw)
+        raw = raw[start:] if start and re.match(_FIELD, raw[start:]) else b"X-Headers: none\n\n" + raw
+    return b"From MAILER-DAEMON Thu Jan  1 00:00:00 1970\n" + re.sub(rb"\n(>*From )", rb"\n>\1", raw) + b"\n"
 
 
 def iter_mbox(stream: IO[bytes]) -> Iterator[bytes | UnreadableError]:

@@ -101,7 +101,7 @@ def _richness(part: Part) -> int:
 def _read_alternatives(parts: list[Part], draft: Draft) -> None:
     """Read the last of the richest versions that shows anything, and the files that any version carries."""
     before = draft.shown
-    for part in sorted(parts[::-1], key=_richness, reverse=True):
+    for part in sorted(parts, key=_richness)[::-1]:
         if draft.shown == before:
             _read_part(part, draft)
         else:
