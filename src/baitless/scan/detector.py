@@ -118,7 +118,11 @@ class Detector:
 
     @cached_property
     def tokenizer(self) -> MailTokenizer:
-        return MailTokenizer.load(self.bundle.path(TOKENIZER), self.bundle.info.encoder.special_tokens)
+        path = self.bundle.path(TOKENIZER)
+        try:
+            return MailTokenizer.load(path, self.bundle.info.encoder.special_tokens)
+        except Exception as error:  # `tokenizers` raises nothing narrower.
+            raise BundleError(f"{path} is damaged: {error}") from error
 
     def assess(self, messages: Sequence[Message], *, first_stage: bool = False) -> list[Assessment]:
         """A message's logit is that of its worst passage, so no amount of harmless text around one can clear it."""

@@ -10,7 +10,6 @@ from baitless.text.brands import imitated_by, owners_of
 from baitless.text.domains import Domain, domain_of
 from baitless.text.sender import Sender
 
-_MAX_LINKS = 400
 # Pages that anyone can publish under a famous name.
 _OPEN_PAGES = re.compile(
     r"//(?:docs\.google\.com/(?:forms|drawings|presentation)|(?:www\.)?google\.[a-z.]+/(?:amp|url)|"
@@ -84,7 +83,7 @@ def classify_links(links: Sequence[Link], sender: Sender) -> list[SortedLink]:
     """The web links of a message, the most alarming first."""
     kinds: dict[str, Kind] = {}
     found = []
-    for link in links[:_MAX_LINKS]:
+    for link in links:
         if ("." not in link.host and not link.host.startswith("[")) or _is_incidental(link):
             continue
         domain = domain_of(link.host)

@@ -10,7 +10,9 @@ import unicodedata
 
 from baitless.mail.lookalikes import fold
 
-_ACCENTS = re.compile("[\u0300-\u036f\ufe00-\ufe0f\ufffd\ud800-\udfff\x00-\x08\x0e-\x1b\x7f-\x9f]+")
+_ACCENTS_AND_INVISIBLES = re.compile(
+    "[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufffd\ud800-\udfff\x7f-\x9f]+"
+)
 _PUNCTUATION = str.maketrans("‘’‚´`“”„«»–—‐−•·", "'''''\"\"\"\"\"----||")
 _URL = re.compile(r"(?:h[tx]{2}ps?://|www\.)[^ <>\"]+")
 _ADDRESS = re.compile(r"(?<![\w.+-])(?:mailto:)?[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}")
@@ -25,13 +27,18 @@ def simplify(text: str) -> str:
     """`text` in lower case, with look-alike letters folded and without accents or invisible characters."""
     if not text.isascii():
         decomposed = unicodedata.normalize("NFKD", fold(text).translate(_PUNCTUATION))
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", decomposed))
+        text = unicodedata.normalize("NFC", _ACCENTS_AND_INVISIBLES.sub("", decomposed))
     return text.lower()
+
+
+def squeeze(text: str, limit: int) -> str:
+    """The first `limit` characters of `text` once each run of white space is one space."""
+    return " ".join(text.split(maxsplit=limit)[:limit])[:limit]
 
 
 def normalise(text: str, limit: int) -> str:
     """The first `limit` characters of `text`, not counting runs of white space, as the models read them."""
-    text = simplify(" ".join(text.split(maxsplit=limit)[:limit])[:limit])
+    text = simplify(squeeze(text, limit))
     text = _URL.sub(" ", text)
     if "@" in text:
         text = _ADDRESS.sub(" EMAIL ", text)

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from baitless.mail.message import Message
 from baitless.text.cues import Cue, find_cues
 from baitless.text.links import classify_links
-from baitless.text.normalise import bare_subject, normalise
+from baitless.text.normalise import bare_subject, normalise, squeeze
 from baitless.text.sender import Sender
 
 RENDERER_VERSION = 1
@@ -64,4 +64,8 @@ def render(message: Message, *, with_cues: bool = True) -> Rendered:
         "SUBJECT": subject,
     }
     parts = [cue.token for cue in cues if with_cues] + [f"{name} {value}" for name, value in fields.items() if value]
-    return Rendered(" ".join([*parts, "TEXT"]), body, cues, len(message.text) > MAX_BODY_CHARACTERS)
+    is_cut = (
+        len(message.text) > MAX_BODY_CHARACTERS
+        and len(squeeze(message.text, MAX_BODY_CHARACTERS + 1)) > MAX_BODY_CHARACTERS
+    )
+    return Rendered(" ".join([*parts, "TEXT"]), body, cues, is_cut)

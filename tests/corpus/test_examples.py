@@ -1,0 +1,111 @@
+from collections import Counter
+from dataclasses import replace
+from random import Random
+
+import pytest
+
+from baitless.config.detector import ExamplesConfig
+from baitless.corpus.augment import Augmenter, can_be_twinned
+from baitless.corpus.examples import draw_examples, read_examples, write_examples
+from baitless.corpus.store import Corpus, Record
+from baitless.errors import ConfigError, InputError
+from baitless.mail.message import Link, Message
+from baitless.text.render import render
+
+PLAIN = ExamplesConfig(count=2000, twins=0, vary_headers=0, drop_fields=0, filler=0)
+NOTICE = Message(
+    subject="Invoice",
+    from_name="Harbour Dental",
+    from_address="desk@harbourdental.com",
+    text="Your invoice from Harbour Dental is ready.",
+    links=(Link(url="https://harbourdental.com/pay", host="harbourdental.com"),),
+)
+LURE = Message(
+    subject="Locked",
+    from_name="PayPal",
+    from_address="x@example.net",
+    text="lure",
+    links=(Link(url="https://a.pages.dev/", host="a.pages.dev"),),
+)
+
+
+def records(*groups):
+    """Each group is (how many, label, message, other fields)."""
+    made = []
+    for count, label, message, fields in groups:
+        for _ in range(count):
+            defaults = {"source": label, "cluster": len(made), "language": "en", "weight": 1.0, "synthetic": False}
+            made.append(Record(id=str(len(made)), label=label, message=message, **defaults | fields))
+    return made
+
+
+def shares(mail, config):
+    return {
+        body: count / config.count for body, count in Counter(row[1] for row in draw_examples(mail, config)).items()
+    }
+
+
+def test_labels_get_half_each_and_sources_the_root_of_their_size():
+    mail = records(
+        (90, "legitimate", Message(text="big"), {"source": "big"}),
+        (10, "legitimate", Message(text="small"), {"source": "small"}),
+        (5, "phishing", LURE, {}),
+        (50, "spam", Message(text="spam"), {}),
+    )
+    assert shares(mail, PLAIN) == pytest.approx({"big": 0.375, "small": 0.125, "lure": 0.5}, abs=0.03)
+    assert shares(mail, replace(PLAIN, balance=False))["lure"] == pytest.approx(5 / 105, abs=0.02)
+
+
+def test_synthetic_and_weightless_sources_can_be_left_out():
+    mail = records(
+        (1, "legitimate", Message(text="real"), {}),
+        (1, "legitimate", Message(text="invented"), {"synthetic": True}),
+        (1, "legitimate", Message(text="weightless"), {"weight": 0.0}),
+        (1, "phishing", LURE, {}),
+    )
+    assert set(shares(mail, replace(PLAIN, synthetic=False))) == {"real", "lure"}
+
+
+def test_no_single_fact_gives_the_label_away():
+    mail = records((5, "legitimate", NOTICE, {}), (5, "phishing", LURE, {}))
+    rows = list(draw_examples(mail, ExamplesConfig(count=2000)))
+    for mark in ("NoSender", "NoLinks", "ProviderLink", "HostedLink", "UnrelatedSender", "SUBJECT invoice"):
+        assert {label for header, _, label in rows if mark in header} == {0, 1}, mark
+    assert any("BrandSender" in header and label for header, _, label in rows)
+    twins = [header for header, body, label in rows if label and "SUBJECT invoice" in header]
+    assert all("HostedLink" in header for header in twins)
+
+
+def test_a_twin_keeps_the_words_and_a_personal_note_has_none():
+    twin = Augmenter([NOTICE], [LURE], Random(0)).twin(NOTICE)
+    assert (twin.text, twin.from_name) == (NOTICE.text, NOTICE.from_name)
+    assert "hosted_link" in {cue.code for cue in render(twin).cues}
+    assert can_be_twinned(NOTICE)
+    assert not can_be_twinned(replace(NOTICE, from_address="ann@gmail.com"))
+    assert not can_be_twinned(replace(NOTICE, subject="Lunch", text="See you at noon."))
+
+
+def test_a_missing_label_is_named():
+    with pytest.raises(InputError, match="no phishing mail"):
+        list(draw_examples(records((3, "legitimate", NOTICE, {})), PLAIN))
+
+
+def test_a_rate_out_of_range_is_named():
+    with pytest.raises(ConfigError, match=r"examples\.twins"):
+        ExamplesConfig(twins=2.0)
+
+
+def test_the_file_holds_the_draws_and_the_seed_decides_them(tiny_run, tmp_path):
+    corpus, config = Corpus.open(tiny_run / "corpus"), ExamplesConfig(count=50)
+    write_examples(corpus, tmp_path / "examples.parquet", config)
+    read = read_examples(tmp_path / "examples.parquet")
+    rows, mail = list(zip(read.headers, read.bodies, read.labels, strict=True)), list(corpus.records("train"))
+    assert rows == list(draw_examples(mail, config))
+    assert rows != list(draw_examples(mail, replace(config, seed=1)))
+
+
+def test_another_file_is_refused(tmp_path):
+    pytest.importorskip("pyarrow")
+    (tmp_path / "examples.parquet").write_text("no")
+    with pytest.raises(InputError, match="not a file of training examples"):
+        read_examples(tmp_path / "examples.parquet")
