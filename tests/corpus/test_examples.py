@@ -12,7 +12,7 @@ from baitless.errors import ConfigError, InputError
 from baitless.mail.message import Link, Message
 from baitless.text.render import render
 
-PLAIN = ExamplesConfig(count=2000, twins=0, vary_headers=0, drop_fields=0, filler=0)
+PLAIN = ExamplesConfig(count=2000, twins=0, vary_headers=0, drop_fields=0, drop_words=0, filler=0)
 NOTICE = Message(
     subject="Invoice",
     from_name="Harbour Dental",
@@ -83,6 +83,12 @@ def test_a_twin_keeps_the_words_and_a_personal_note_has_none():
     assert can_be_twinned(NOTICE)
     assert not can_be_twinned(replace(NOTICE, from_address="ann@gmail.com"))
     assert not can_be_twinned(replace(NOTICE, subject="Lunch", text="See you at noon."))
+
+
+def test_draws_do_not_depend_on_the_number_of_processes(monkeypatch):
+    monkeypatch.setattr("baitless.corpus.examples._LEAST_DRAWS_PER_WORKER", 100)
+    mail, config = records((5, "legitimate", NOTICE, {}), (5, "phishing", LURE, {})), ExamplesConfig(count=1100)
+    assert list(draw_examples(mail, config, jobs=2)) == list(draw_examples(mail, config, jobs=1))
 
 
 def test_a_missing_label_is_named():

@@ -24,6 +24,8 @@ class ExamplesConfig:
     """Sender and links are changed in a way that keeps the label true."""
     drop_fields: float = 0.25
     """Sender, links or subject are removed."""
+    drop_words: float = 0.6
+    """A few runs of words are removed."""
     filler: float = 0.2
     """Harmless text is put before or after the message's own."""
 

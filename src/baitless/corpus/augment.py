@@ -76,16 +76,24 @@ class Augmenter:
     """`legitimate` and `phishing` are samples of the training mail, from which names, domains and filler are lent."""
 
     def __init__(self, legitimate: Sequence[Message], phishing: Sequence[Message], random: Random) -> None:
-        self._random = random
-        self._fillers = [message.text for message in legitimate if len(message.text) > 200]
+        self.random = random
+        self._fillers = [message.text[:2000] for message in legitimate[:1000] if len(message.text) > 200]
         self._organisations = [
             (message.from_name, sender.domain.label)
             for message in legitimate
             if (sender := _sender(message)).name_fits(sender.domain.label) and not sender.owners and not sender.claimed
         ] or [("Example", "example")]
-        self._forgeries = [(message, links) for message in phishing if (links := _odd_links(message))]
+        self._forgeries = [
+            (Message(from_name=message.from_name, from_address=message.from_address), links[:3])
+            for message in phishing
+            if (links := _odd_links(message))
+        ]
         self._providers = sorted(table("providers"))
         self._brands = all_brands()
+
+    @property
+    def can_forge(self) -> bool:
+        return bool(self._forgeries)
 
     def vary_legitimate(self, message: Message) -> Message:
         """The same mail from an organisation with other, equally honest, arrangements."""
@@ -100,13 +108,13 @@ class Augmenter:
             (0.08, self._reply_elsewhere),
         ]
         for chance, change in changes:
-            if self._random.random() < chance:
+            if self.random.random() < chance:
                 message = change(message)
         return message
 
     def vary_phishing(self, message: Message) -> Message:
         """The same lure with the touches that a more careful forger adds."""
-        random = self._random
+        random = self.random
         if not self._forgeries:
             return message
         other, other_links = random.choice(self._forgeries)
@@ -114,7 +122,7 @@ class Augmenter:
             return replace(message, from_name=other.from_name, from_address=other.from_address)
         sender, choice = _sender(message), random.random()
         brand = next(iter(sender.claimed + sender.mentioned), None)
-        if choice < 0.25 and _odd_links(message):
+        if choice < 0.15 and _odd_links(message):
             home = _home_of(brand or random.choice(self._brands))
             return replace(message, from_address=f"{sender.local_part}@{home}")
         if choice < 0.5:
@@ -139,17 +147,15 @@ class Augmenter:
             or not _ASKS_FOR_CLICK.search(message.text[:2000])
         ):
             return message
-        return replace(message, links=self._random.choice(self._forgeries)[1][:2])
+        return replace(message, links=self.random.choice(self._forgeries)[1][:2])
 
-    def twin(self, message: Message) -> Message | None:
+    def twin(self, message: Message) -> Message:
         """A legitimate request as a forger would copy it: same name and words, other address and target."""
-        if not self._forgeries:
-            return None
-        random = self._random
+        random = self.random
         forgery, links = random.choice(self._forgeries)
         # Under the true From address, a merely unknown link is what an honest portal looks like.
         is_blatant = bool(_sender(message).owners) or classify_links(links, _sender(message))[0].kind <= Kind.HOSTED
-        keeps_from = not forgery.from_address or random.random() < 0.25
+        keeps_from = not forgery.from_address or random.random() < 0.2
         address = message.from_address if keeps_from and is_blatant else forgery.from_address
         kept = message.links[1:4] if random.random() < 0.3 else ()
         address = address or f"info@{self._unrelated_site()}"
@@ -169,11 +175,11 @@ class Augmenter:
         if sites:
             domain = sites.most_common(1)[0][0]
             return replace(message, from_name=domain.label, from_address=f"news@{domain.site}")
-        name, label = self._random.choice(self._organisations)
-        return replace(message, from_name=name, from_address=f"info@{label}.{self._random.choice(_SUFFIXES)}")
+        name, label = self.random.choice(self._organisations)
+        return replace(message, from_name=name, from_address=f"info@{label}.{self.random.choice(_SUFFIXES)}")
 
     def drop_fields(self, message: Message) -> Message:
-        choice = self._random.random()
+        choice = self.random.random()
         if choice < 0.75:
             message = replace(message, from_name="", from_address="", reply_to="")
         if choice < 0.6 or 0.75 <= choice < 0.85:
@@ -187,15 +193,25 @@ class Augmenter:
     def add_filler(self, message: Message) -> Message:
         if not self._fillers:
             return message
-        random = self._random
+        random = self.random
         filler = random.choice(self._fillers)
         filler = filler[random.randrange(len(filler) // 2) :].partition(" ")[2]
         if random.random() < 0.2:
             return replace(message, text=f"{filler[: random.randrange(50, 300)]}\n{message.text}")
         return replace(message, text=f"{message.text}\n{filler}\n{random.choice(self._fillers)}")
 
+    def drop_words(self, rendered: str) -> str:
+        """A message that is drawn many times cannot be known by one phrase. Cues and field names stay."""
+        random, words = self.random, rendered.split()
+        longest = 1 + len(words) // 25
+        for _ in range(min(len(words) // 8, random.randint(1, 6))):
+            start = random.randrange(len(words))
+            span = slice(start, start + random.randint(1, longest))
+            words[span] = [word for word in words[span] if word != word.lower()]
+        return " ".join(words)
+
     def _unrelated_site(self) -> str:
-        random = self._random
+        random = self.random
         first, second = (random.choice(self._organisations)[1] for _ in range(2))
         label = first[: random.randint(3, 7)] + second[-random.randint(2, 7) :]
         return f"{label.strip('-')}.{random.choice(_SUFFIXES)}"
@@ -211,7 +227,7 @@ class Augmenter:
 
     def _rename(self, message: Message) -> Message:
         """Another organisation, which no table knows, sends the same words."""
-        random, sender = self._random, _sender(message)
+        random, sender = self.random, _sender(message)
         if sender.domain.is_free_mail or not sender.domain.label or sender.domain.listed_in("providers"):
             return message
         name, label = random.choice(self._organisations)
@@ -246,7 +262,7 @@ class Augmenter:
 
     def _send_through_others(self, message: Message) -> Message:
         """A small business writes from a free mailbox, or a portal, known or not, writes for it."""
-        random, sender = self._random, _sender(message)
+        random, sender = self.random, _sender(message)
         if sender.owners or sender.claimed:
             return message
         choice = random.random()
@@ -261,11 +277,11 @@ class Augmenter:
 
     def _reroute_links(self, message: Message) -> Message:
         """Clicks are counted under the sender's own name, by a known provider or by an unknown one."""
-        random, sender = self._random, _sender(message)
+        random, sender = self.random, _sender(message)
         choice = random.random()
         if choice < 0.35 and not sender.domain.is_free_mail:
             host = sender.site
-        elif choice < 0.8 or (sender.owners and choice < 0.96):
+        elif choice < 0.8 or (sender.owners and choice < 0.92):
             host = random.choice(self._providers)
         else:
             host = self._unrelated_site()
@@ -274,10 +290,10 @@ class Augmenter:
 
     def _repeat_links(self, message: Message) -> Message:
         """Real marketing has dozens of links where invented mail has a few."""
-        return replace(message, links=message.links + message.links[:1] * self._random.randint(2, 12))
+        return replace(message, links=message.links + message.links[:1] * self.random.randint(2, 12))
 
     def _add_outside_link(self, message: Message) -> Message:
-        random = self._random
+        random = self.random
         hosts: tuple[str, ...] = (
             self._unrelated_site(),
             self._unrelated_site(),
@@ -290,6 +306,6 @@ class Augmenter:
 
     def _reply_elsewhere(self, message: Message) -> Message:
         sender = _sender(message)
-        is_small = not sender.owners and self._random.random() < 0.4
-        host = self._random.choice(_FREE_MAIL) if is_small else self._unrelated_site()
+        is_small = not sender.owners and self.random.random() < 0.4
+        host = self.random.choice(_FREE_MAIL) if is_small else self._unrelated_site()
         return replace(message, reply_to=f"{sender.local_part}@{host}")

@@ -12,6 +12,7 @@ from baitless.corpus.augment import Augmenter, can_be_twinned, is_coherent
 from baitless.corpus.store import Corpus, Record
 from baitless.errors import InputError, require_extra
 from baitless.mail.message import Message
+from baitless.mail.parallel import ordered_map, usable_cores
 from baitless.progress import SILENT, Progress
 from baitless.storage import atomic_file
 from baitless.text.render import render
@@ -20,7 +21,8 @@ from baitless.text.windows import passage_starts
 FORMAT_VERSION = 1
 # Enough to fill a window of 512 tokens.
 _BODY_CHARACTERS = 2400
-_LENDERS = 4000
+_LENDERS = 3000
+_LEAST_DRAWS_PER_WORKER = 15_000
 _LATER_PASSAGES = 0.12
 _MISSING_FIELDS_FILLED = 0.7
 _COHERENT_PHISHING_WEIGHT = 0.15
@@ -40,13 +42,25 @@ class Examples:
         return len(self.labels)
 
 
-def write_examples(corpus: Corpus, out: Path, config: ExamplesConfig, progress: Progress = SILENT) -> None:
-    """Write `config.count` draws to the Parquet file `out`. The same corpus and config give the same draws."""
+@dataclass(frozen=True, slots=True)
+class _Draw:
+    """Each has its own seed, so the examples do not depend on how they are shared among processes."""
+
+    message: Message
+    is_phishing: bool
+    is_twin: bool
+    seed: int
+
+
+def write_examples(
+    corpus: Corpus, out: Path, config: ExamplesConfig, progress: Progress = SILENT, *, jobs: int | None = None
+) -> None:
+    """Write `config.count` draws to the Parquet file `out`. They are the same for any `jobs` (None: all cores)."""
     require_extra("train", "pyarrow")
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    draws = draw_examples(list(corpus.records("train")), config)
+    draws = draw_examples(list(corpus.records("train")), config, jobs)
     columns = [("header", pa.string()), ("body", pa.string()), ("label", pa.int8())]
     schema = pa.schema(columns, metadata={"format_version": str(FORMAT_VERSION), "cues": str(int(config.cues))})
     with (
@@ -83,8 +97,10 @@ def _metadata(path: Path) -> dict[bytes, bytes]:
     return metadata
 
 
-def draw_examples(records: Sequence[Record], config: ExamplesConfig) -> Iterator[tuple[str, str, int]]:
-    """Yield `config.count` of (header, body, label). Spam and unlabelled mail are never drawn."""
+def draw_examples(
+    records: Sequence[Record], config: ExamplesConfig, jobs: int | None = 1
+) -> Iterator[tuple[str, str, int]]:
+    """`config.count` of (header, body, label). Spam and unlabelled mail are never drawn."""
     usable = [
         record
         for record in records
@@ -104,26 +120,55 @@ def draw_examples(records: Sequence[Record], config: ExamplesConfig) -> Iterator
 
     lenders = min(_LENDERS, config.count)
     legitimate = sample("legitimate", 3 * lenders)
-    augmenter = Augmenter(legitimate[:lenders], sample("phishing", lenders), random)
+    augmenter = Augmenter(legitimate[:lenders], sample("phishing", lenders), Random())
     requests = [message for message in legitimate if can_be_twinned(message)] if config.twins else []
-    for record in random.choices(usable, weights, k=config.count):
+
+    def plan(record: Record) -> _Draw:
         is_phishing = record.label == "phishing"
-        twin = None
-        if is_phishing and requests and random.random() < config.twins:
-            twin = augmenter.twin(random.choice(requests))
-        # A twin is phishing only by its sender and links, so it keeps them.
-        message = twin or _varied(record.message, is_phishing, augmenter, config, random)
-        if random.random() < config.filler:
-            message = augmenter.add_filler(message)
-        rendered = render(message, with_cues=config.cues)
-        own_text = rendered.body[: len(record.message.text)]
-        start = random.choice(passage_starts(own_text)) if random.random() < _LATER_PASSAGES else 0
-        yield rendered.header, rendered.body[start : start + _BODY_CHARACTERS], int(is_phishing)
+        is_twin = is_phishing and bool(requests) and augmenter.can_forge and random.random() < config.twins
+        return _Draw(
+            random.choice(requests) if is_twin else record.message, is_phishing, is_twin, random.getrandbits(63)
+        )
+
+    draws = map(plan, random.choices(usable, weights, k=config.count))
+    workers = min(jobs or usable_cores(), 1 + config.count // _LEAST_DRAWS_PER_WORKER)
+    if workers == 1:
+        return (_example(draw, augmenter, config) for draw in draws)
+    return ordered_map(_example_in_worker, draws, workers, _start_worker, (augmenter, config), batch_size=512)
 
 
-def _varied(
-    message: Message, is_phishing: bool, augmenter: Augmenter, config: ExamplesConfig, random: Random
-) -> Message:
+_worker: tuple[Augmenter, ExamplesConfig]
+
+
+def _start_worker(augmenter: Augmenter, config: ExamplesConfig) -> None:
+    global _worker
+    _worker = augmenter, config
+
+
+def _example_in_worker(draw: _Draw) -> tuple[str, str, int]:
+    return _example(draw, *_worker)
+
+
+def _example(draw: _Draw, augmenter: Augmenter, config: ExamplesConfig) -> tuple[str, str, int]:
+    random = augmenter.random
+    random.seed(draw.seed)
+    # A twin is phishing only by its sender and links, so it keeps them.
+    message = (
+        augmenter.twin(draw.message) if draw.is_twin else _varied(draw.message, draw.is_phishing, augmenter, config)
+    )
+    own_characters = len(message.text)
+    if random.random() < config.filler:
+        message = augmenter.add_filler(message)
+    rendered = render(message, with_cues=config.cues)
+    start = random.choice(passage_starts(rendered.body[:own_characters])) if random.random() < _LATER_PASSAGES else 0
+    header, body = rendered.header, rendered.body[start : start + _BODY_CHARACTERS]
+    if random.random() < config.drop_words:
+        header, body = augmenter.drop_words(header), augmenter.drop_words(body)
+    return header, body, int(draw.is_phishing)
+
+
+def _varied(message: Message, is_phishing: bool, augmenter: Augmenter, config: ExamplesConfig) -> Message:
+    random = augmenter.random
     if config.vary_headers and random.random() < _MISSING_FIELDS_FILLED:
         if is_phishing:
             message = augmenter.with_target(message)

@@ -1,5 +1,6 @@
 """Running the encoder: ONNX Runtime on one CPU core, or torch where there is a GPU."""
 
+import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -24,6 +25,8 @@ class OnnxBackend:
     """One thread: mail is scanned in parallel by processes, which scale better than threads within a small model."""
 
     def __init__(self, path: Path) -> None:
+        # On by default, it would store a device id and report to Microsoft. It is read on import.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

@@ -95,6 +95,8 @@ def _sender_cues(message: Message, sender: Sender) -> Iterator[Cue]:
         yield Cue("hosted_sender", f"The sender's domain, {host}, is a name that a hosting service gives to anyone.")
     elif sender.owners:
         yield Cue("brand_sender")
+        if not sender.claimed and sender.name_fits(sender.local_part):
+            yield Cue("name_fits_mailbox")
     elif is_provider:
         yield Cue("provider_sender")
     else:

@@ -69,7 +69,8 @@ def _kind_of(link: Link, domain: Domain, sender: Sender) -> Kind:
         return Kind.LOOKALIKE
     if _TRACKER_PATH.search(link.url[:200]):
         return Kind.PROVIDER
-    if sender.owners or domain.has_cheap_suffix:
+    # A forger who borrows a brand's name chooses a domain to fit it.
+    if domain.has_cheap_suffix or ((sender.owners or sender.claimed) and sender.name_fits(domain.label)):
         return Kind.FOREIGN
     return Kind.NAMED if sender.name_fits(domain.label) or sender.text_names(domain) else Kind.FOREIGN
 

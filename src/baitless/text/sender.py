@@ -44,12 +44,17 @@ class Sender:
         name = simplify(message.from_name[:_MAX_NAME_CHARACTERS])
         domain = domain_of_address(message.from_address)
         edges = body if len(body) < 2 * _EDGE_CHARACTERS else body[:_EDGE_CHARACTERS] + body[-_EDGE_CHARACTERS:]
+        claimed = tuple(brands_claimed_by(name))
+        owners = () if domain.is_free_mail else owners_of(domain)
+        if domain.listed_in("providers"):
+            # Square or Intuit writing under a customer's name is that customer's provider, and not the brand.
+            owners = tuple(owner for owner in owners if owner in claimed)
         return cls(
             name=name,
             local_part=message.from_address.rpartition("@")[0].lower()[:_MAX_NAME_CHARACTERS],
             domain=domain,
-            owners=() if domain.is_free_mail else owners_of(domain),
-            claimed=tuple(brands_claimed_by(name)),
+            owners=owners,
+            claimed=claimed,
             mentioned=tuple(brands_in(f"{subject} {body[:200]}")),
             prose=_letters(subject + edges),
         )
