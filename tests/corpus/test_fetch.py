@@ -95,7 +95,7 @@ def test_everything_is_fetched_labelled_and_ready_to_build(site, tmp_path):
         4,
         4,
     )
-    assert 0 < counts["enron", "legitimate"] < 16
+    assert counts["enron", "legitimate"] == 4
     assert {name for name, _ in counts} == {corpus.name for corpus in CATALOG}
     requests = len(site.starts)
     assert CliRunner().invoke(app, command).stdout == result.stdout

@@ -27,11 +27,12 @@ from baitless.mail.message import Message, from_dict, to_dict
 _CASES = Path(__file__).parent / "cases"
 _SLOW_SECONDS = 3
 _PIECES = (
-    b"\0", b"\xff\xff\xff\x7f", b"\r", b"\n\n", b"\n ", b'"', b"'", b"\\", b"(", b"<", b">", b"@", b"=", b";", b",", b"{", b"}",
+    b"\0", b"\xff\xff\xff\x7f", b"\r", b"\n\n", b"\n ", b'"', b"'", b"\\", b"(", b"<", b">", b"@", b"=",
+    b";", b",", b"{", b"}", b"\\u-1", b"**",
     b"=?utf-7?B?", b"=?utf-16?Q?=00=D8?=", b"?=", b"+2AA-", b"*0*=utf-8''%", b"--m5\n", b"&#xD800;", b"&#", b"\\ud800",
     b"\xe2\x80\xae", b"\xcc\xb6", b"\xd0\xb0", b"<!--", b"<style>", b"<table>", b"<svg>", b"<a href=", b"<!--[if mso]>",
     b"<script>", b"http://", b"www.", b"[.]", b"xn--", b"%", b"var(--", b"rgb(", b"1e999", b"99999999999", b"-", b" ",
-    b"\nFrom a 1:00\n", b"\nContent-Type: message/rfc822\n\n", b"\nContent-Transfer-Encoding: base64\n", b"\\u-1", b"**",
+    b"\nFrom a 1:00\n", b"\nContent-Type: message/rfc822\n\n", b"\nContent-Transfer-Encoding: base64\n",
 )  # fmt: skip
 _PAGE = (
     b"<style>@media screen and (min-width:1px){p>b:nth-child(2n+1),[a^='b']~.c:not(i){color:hsl(1,2%,3%)!important}}"

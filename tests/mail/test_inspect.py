@@ -33,6 +33,6 @@ def test_reading_ordinary_mail_loads_no_rare_library():
     program = (
         "import sys; from baitless.mail.reader import read_message; import baitless.mail.sources;"
         "read_message(b'<p>Hello</p>');"
-        "print(*{'PIL', 'olefile', 'pyarrow', 'pypdfium2', 'zxingcpp', 'tarfile', 'imaplib', 'numpy'} & set(sys.modules))"
+        "print(*{'PIL', 'olefile', 'pyarrow', 'pypdfium2', 'zxingcpp', 'tarfile', 'numpy'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""

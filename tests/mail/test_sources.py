@@ -56,6 +56,7 @@ FORMS = {
     "zip in tar": tarred({"a": zipped({"b": gzip.compress(TWO)})}),
     "table": b"Subject;Body\nA;One\nB;Two\n",
     "json": json.dumps({"emails": [{"text": "One"}, {"text": "Two"}]}, indent=1).encode(),
+    "fenced json": b'```jsonl\n// exported\n{"text": "One"}\n{"text": "Two"}\n```\n',
     "json array": json.dumps([{"text": "One"}, {"text": "Two"}]).encode(),
 }
 
@@ -103,7 +104,8 @@ def test_archive_limits(items, monkeypatch):
 @pytest.mark.parametrize(
     ("path", "name", "label"),
     [
-        ("pot.phishing.mbox.xz", "pot", "phishing"), ("ham.mbox", "ham", "legitimate"), ("spam/a.b.mbox", "a.b", "spam"),
+        ("pot.phishing.mbox.xz", "pot", "phishing"), ("ham.mbox", "ham", "legitimate"),
+        ("spam/a.b.mbox", "a.b", "spam"),
         ("spam/a.legitimate.mbox", "a", "legitimate"), ("phishing-detector/a.mbox", "a", None),
         ("not_phishing/a", "a", "legitimate"),
     ],
@@ -115,8 +117,8 @@ def test_names_and_labels_from_paths(path, name, label, items):
 def test_a_folder_is_walked_in_order_and_nothing_stops_it(tmp_path):
     files = {
         "box/Phishing/10.eml": mail("Ten"), "box/Phishing/9.eml": mail("Nine"), "box/easy_ham_2/a": mail("Ham"),
-        "box/.DS_Store": b"\0", "box/site/cur/1": mail("Cur"), "box/site/tmp/2": b"half", "box/site/dovecot.index": b"\0",
-        "box/t.csv": b"a,b\n1,2\n", "box/u.eml": b"",
+        "box/.DS_Store": b"\0", "box/site/cur/1": mail("Cur"), "box/site/tmp/2": b"half",
+        "box/site/dovecot.index": b"\0", "box/t.csv": b"a,b\n1,2\n", "box/u.eml": b"",
     }  # fmt: skip
     for name, data in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -183,7 +185,8 @@ def test_a_table_reads_alike_however_it_is_saved(text, encoding, items):
     [
         (",Email Text,Email Type\n0,Hello,Safe Email", "legitimate"), ("text_combined,label\nHello,1", "phishing"),
         ("Category,Message\nham,Hello", "legitimate"), ("text,spam\nHello,1", "spam"), ("text\nHello", None),
-        ("text,label\nHello,", None), ("label,text,label_num\nspam,Hello,1", "spam"),
+        ("text,label\nHello,NaN", None), ("text,label\nHello,1E+00", "phishing"),
+        ("label,text,label_num\nspam,Hello,1", "spam"),
     ],
 )  # fmt: skip
 def test_the_popular_layouts(table, label, items):

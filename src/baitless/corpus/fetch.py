@@ -8,11 +8,11 @@ import gzip
 import json
 import re
 import shutil
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +24,7 @@ from baitless.mail.containers import iter_stream
 from baitless.mail.items import Content
 from baitless.mail.labels import Label
 from baitless.mail.mbox import mbox_entry
+from baitless.mail.saved import header_start
 from baitless.progress import SILENT, Progress
 from baitless.storage import atomic_folder, read_versioned_json, sha256_of, write_json
 
@@ -118,7 +119,8 @@ def _fetch_one(
         if earlier and earlier["sha256"] != digest:
             raise InputError("its checksum differs from the recorded one; accept the new file with --refresh")
         with data.open("rb") as stream, atomic_folder(target) as folder:
-            counts = _write(_wanted(stream, corpus, file), corpus.name, folder, progress)
+            records = islice(_wanted(stream, corpus, file), 0, None, corpus.one_in)
+            counts = _write(records, corpus.name, folder, progress)
     except InputError as error:
         shutil.rmtree(workplace)
         raise InputError(f"{url}: {error}") from error
@@ -140,13 +142,13 @@ def _wanted(stream: IO[bytes], corpus: PublicCorpus, file: Download) -> Iterator
     unpacked = 0
     for found in iter_stream(stream, file.file, file.label, TableOptions()):
         content, label, _ = found.record
-        if found.alone:  # An error page, or the damage that ends an archive.
+        if found.alone and (not isinstance(content, bytes) or header_start(content) is None):
+            # An error page, or the damage that ends an archive.
             raise InputError(str(content) if isinstance(content, InputError) else "this is not a mailbox or table")
         unpacked += len(content) if isinstance(content, bytes) else len(str(content))
         if unpacked > MAX_UNPACKED_BYTES:
             raise InputError(f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES:,} bytes")
-        path = found.member.encode("utf-8", "replace")
-        if re.fullmatch(corpus.members, found.member) and zlib.crc32(path) % corpus.one_in == 0:
+        if re.fullmatch(corpus.members, found.member):
             yield content, label if label and isinstance(content, dict) else file.label
 
 

@@ -24,7 +24,7 @@ class PublicCorpus:
     members: str = ".*"
     """A regular expression for the paths in an archive that are mail to keep."""
     one_in: int = 1
-    """Keep only this share of an archive, chosen by a hash of each path."""
+    """Keep only every so many messages, where a corpus would swamp the others."""
 
 
 def _files(folder: str, label: Label, *names: str) -> tuple[Download, ...]:

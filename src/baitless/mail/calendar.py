@@ -4,7 +4,6 @@ import re
 
 from baitless.mail.draft import Draft
 from baitless.mail.html import looks_like_html, read_html
-from baitless.mail.limits import MAX_TEXT_CHARACTERS
 
 _PROPERTY = re.compile(
     r'^(SUMMARY|LOCATION|DESCRIPTION|COMMENT|X-ALT-DESC|URL|ATTACH)(?:;(?:[^":\n]|"[^"\n]*")*+)?:(.*)', re.I | re.M
@@ -15,7 +14,12 @@ _MAX_PROPERTIES = 500
 
 def read_calendar(source: str, draft: Draft, *, shown: bool) -> None:
     """Add an invitation's links to `draft`, and its text too if it is `shown` as the body."""
-    source = re.sub(r"\n[ \t]", "", source[:MAX_TEXT_CHARACTERS].replace("\r\n", "\n"))
+    if len(source) > draft.budget.text_characters:
+        draft.unread("the invitation is too long to read in full")
+    source = source[: draft.budget.text_characters]
+    if not shown:
+        draft.budget.text_characters -= len(source)
+    source = re.sub(r"\n[ \t]", "", source.replace("\r\n", "\n"))
     properties = list(dict.fromkeys(_PROPERTY.findall(_ALARM.sub("", source))))
     if len(properties) > _MAX_PROPERTIES:
         draft.unread(f"the invitation was read only up to its first {_MAX_PROPERTIES} entries")

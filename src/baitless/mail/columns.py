@@ -29,6 +29,7 @@ _NAMES = {
     ),
 }
 ROLES = tuple(_NAMES)
+_NO_VALUE = ("", "nan", "na", "n/a", "#n/a", "null", "none")
 _TRUTH = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
@@ -106,7 +107,12 @@ def assign_roles(names: Sequence[str], options: TableOptions, *, partial: bool =
 
 
 def _value_key(value: str) -> str:
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", value.strip().casefold())
+    """The same for 1, 1.0 and "1,00", and for any letter case."""
+    value = value.strip().casefold()
+    try:
+        return f"{float(value.replace(',', '.')):g}"
+    except ValueError:
+        return value
 
 
 def read_label(value: str, column: str, file_label: Label | None, options: TableOptions) -> Label | None:
@@ -115,7 +121,7 @@ def read_label(value: str, column: str, file_label: Label | None, options: Table
     for spelled, label in options.label_values.items():
         if _value_key(spelled) == key:
             return label
-    if not key:
+    if key in _NO_VALUE:
         return file_label
     if key in _TRUTH:
         if _key(column) == "islegitimate":

@@ -26,7 +26,6 @@ from baitless.mail.saved import HEAD_BYTES, OUTLOOK_MAGIC, foreign_format, heade
 
 _COMPRESSION = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|(?P<lzma>\xfd7zXZ\0)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))")
 _TABLE_NAME = re.compile(r"\.(?:csv|tsv|tab|psv)(?:\.(?:gz|xz|bz2))?$", re.I)
-_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 _MAX_SPOOLED_BYTES = 2048 * MIB
 _MAX_EXPANSION = 1_000
 # Files that operating systems and mail stores keep beside mail.
@@ -175,7 +174,7 @@ def _iter_text(
     named_as_table = bool(_TABLE_NAME.search(name))
     start = header_start(plain_head)
     if not head.startswith(OUTLOOK_MAGIC) and not foreign_format(plain_head):
-        if _JSON_START.match(text):
+        if tables.JSON_START.match(text):
             yield from map(Found, tables.iter_json(stream, head, label, options))
             return
         is_mail = start is not None and (not named_as_table or plain_head[start:].count(b":", 0, 300) >= 4)
@@ -216,6 +215,8 @@ def _zip_members(stream: IO[bytes]) -> Iterator[tuple[str, IO[bytes] | Unreadabl
                 continue
             if entry.file_size > max(MAX_MESSAGE_BYTES, _MAX_EXPANSION * entry.compress_size):
                 yield entry.filename, UnreadableError(f"it unpacks to over {_MAX_EXPANSION:,} times its size")
+            elif entry.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):  # zipfile cannot bound their output.
+                yield entry.filename, UnreadableError("it is packed by an unusual method: unpack the archive first")
             elif entry.flag_bits & 1:
                 yield entry.filename, UnreadableError("it is protected by a password")
             else:

@@ -137,7 +137,8 @@ def _session(address: ImapAddress) -> Iterator[imaplib.IMAP4]:
     password, token = os.environ.get(PASSWORD_VARIABLE, ""), os.environ.get(TOKEN_VARIABLE, "").strip()
     if not password and not token:
         raise InputError(f"{address}: set {PASSWORD_VARIABLE}, or {TOKEN_VARIABLE} for OAuth")
-    host, context, client = address.host.strip("[]"), _tls_context(), None
+    host, context = address.host.strip("[]"), _tls_context()
+    client: imaplib.IMAP4 | None = None
     try:
         if address.scheme == "imaps":
             client = imaplib.IMAP4_SSL(host, address.port or 993, ssl_context=context, timeout=_TIMEOUT_SECONDS)

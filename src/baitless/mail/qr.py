@@ -37,4 +37,7 @@ def decode_codes(image: Image.Image) -> list[str]:
         grey = grey.reduce(2)
     elif max(grey.size) < 100:  # One pixel to a module, stretched by the page.
         grey = grey.resize((4 * grey.width, 4 * grey.height), Image.Resampling.NEAREST)
-    return [code.text for code in zxingcpp.read_barcodes(grey, formats=zxingcpp.BarcodeFormat.QRCode)]
+    return [
+        code.text
+        for code in zxingcpp.read_barcodes(grey, formats=zxingcpp.BarcodeFormats(zxingcpp.BarcodeFormat.QRCode))
+    ]

@@ -126,7 +126,8 @@ def _read_body(part: Part, draft: Draft) -> None:
         # "us-ascii" is what senders' libraries write when they were told nothing.
         read_html(decode_text(content, *(labels[::-1] if "ascii" in labels[0].lower() else labels)), draft)
         return
-    text = decode_text(content, part.charset())
+    # No character takes over four bytes, so this still leaves more than the draft will take.
+    text = decode_text(content[: 4 * limits.MAX_TEXT_CHARACTERS + 8], part.charset())
     if part.type == "text/calendar":
         read_calendar(text, draft, shown=True)
     elif part.type not in _PLAIN_TYPES or "content-type" not in part.headers:

@@ -51,6 +51,6 @@ def read_row(row: Row) -> Message:
     for name in names[:MAX_PARTS]:
         draft.add_attachment(name, guess_type(name), 0)
     message = draft.finish()
-    if message == Message():
+    if not (message.subject or message.text or message.hidden_text or message.links or message.attachments):
         raise UnreadableError("the row holds no message: its text is empty")
     return message

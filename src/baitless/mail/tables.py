@@ -19,6 +19,9 @@ from baitless.mail.limits import MAX_MESSAGE_BYTES, MIB, UnreadableError, too_la
 Record = tuple[Content, Label | None, str]
 """A message's content, label and language."""
 
+# Comments, and the fences around what was copied from a chat or a wiki.
+_REMARK = r"(?://|#|```)"
+JSON_START = re.compile(rf'''\s*+(?:{_REMARK}.*\s++){{0,5}}(?:\[\s*)?\{{\s*"''')
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 20
 _MAX_JSON_DOCUMENT_CHARACTERS = 200 * MIB
@@ -129,7 +132,11 @@ def iter_delimited(
             return
         if ended:
             raise UnreadableError(f"{place} opens a quote that is never closed, so the rest of the table was not read")
-        if not any(cell.strip() for cell in cells) or [cell.strip().lstrip("\ufeff") for cell in cells] == names:
+        if (
+            cells == ["```"]
+            or not any(cell.strip() for cell in cells)
+            or [cell.strip().lstrip("\ufeff") for cell in cells] == names
+        ):
             continue
         if len(names) == 1:
             cells = [layout.separator.join(cells)]
@@ -141,7 +148,8 @@ def iter_delimited(
 
 def _json_values(lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
     """Each record with its place: one to a line, or all in one document, such as an array."""
-    numbered = ((number, line.lstrip("\ufeff")) for number, line in enumerate(lines, 1) if line.strip())
+    numbered = ((number, line.lstrip("\ufeff")) for number, line in enumerate(lines, 1))
+    numbered = ((number, line) for number, line in numbered if not re.match(rf"\s*+(?:{_REMARK}|\Z)", line))
     first = next(numbered, (1, ""))
     if first[1].lstrip().startswith("[") or first[1].strip() == "{":
         yield from _json_document(chain([first[1]], (line for _, line in numbered)))
