@@ -76,7 +76,7 @@ def running_rspamd(
         log = folder / "rspamd.log"
         with log.open("ab") as output:
             command = [*prefix, program, "--no-fork", "--insecure", *variables]
-            process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+            process = subprocess.Popen(command, stdout=output, stderr=output, process_group=0)
         try:
             yield Rspamd(folder / "worker.sock", version, _wait_for_worker(process, log, hyperscan))
         finally:
