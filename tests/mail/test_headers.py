@@ -143,7 +143,10 @@ def test_stray_leading_lines(before):
         (mail("--real\nContent-Type: text/html\n\n<p>Found</p>\n--real--", "multipart/mixed; boundary=wrong"), "Found"),
         (mail("--b\n\nOne\n--bb\n--b\n\nTwo\n--b--\nepilogue", "multipart/mixed;\nboundary=b"), "One\n--bb\n\nTwo"),
         (mail("--b=1\n\nOne\n--b=1--", "Multipart/Mixed boundary=b=1"), "One"),
-        (multipart(multipart(part("Inner"), headers=b""), part("Outer")), "Inner"),
+        (multipart(multipart(part("Inner"), headers=b""), part("Outer")), "Inner\n\nOuter"),
+        (multipart(part("<p>Named</p>", "text/html; name=a.html")), "Named"),
+        (multipart(part("Odd type", "text/x-odd")), "Odd type"),
+        (mail("<p>Hi</p>", "text/html", b"Subject: a" + b"\r" * 300 + b"b\n"), "Hi"),
     ],
 )
 def test_bodies(raw, text):

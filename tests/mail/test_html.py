@@ -69,6 +69,8 @@ PAGES = [
     ("<style>@media(min-width:600px){.a{display:none}}</style><p class=a>no</p>yes", "yes"),
     ("<style>@media (prefers-color-scheme:dark){p{color:#fff}}</style><p>yes</p>", "yes"),
     (r"<style>.sm\:x,\\{display:none}</style><p class=sm:x>no</p>yes", "yes"),
+    ("<style>p{display:none}p:last-child{display:block}b:only-child{opacity:0}</style><b>y</b><p>es</p>", "y\nes"),
+    ("<style type=text/x>p{display:none}</style><p>yes</p>", "yes"),
     ("<style media=print>p{display:none}</style><p>yes</p>", "yes"),
     ("<p class=a>no</p>yes<style><!-- @import 'x'; /* } */ .a{color:white} --></style>", "yes"),
     ('<a href="https://example.org"><img src=a.png alt="Open the invoice"></a>', "Open the invoice"),
@@ -134,6 +136,12 @@ def test_a_form_and_its_password_field():
 
 def test_an_empty_html_alternative_gives_way_to_the_plain_one():
     assert read_message(multipart(part("Plain."), part("<p> </p>", "text/html"), kind="alternative")).text == "Plain."
+
+
+def test_other_versions_are_neither_body_nor_attachment():
+    parts = part("<p>Page</p>", "text/html"), part("<p>Watch</p>", "text/watch-html")
+    message = read_message(multipart(*parts, kind="alternative"))
+    assert (message.text, message.attachments) == ("Page", ())
 
 
 def test_links_of_an_alternative_that_is_not_shown_do_not_count():

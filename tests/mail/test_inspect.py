@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -27,6 +28,16 @@ def test_mail_cannot_control_the_terminal():
     assert "| [2J[bold]Hi" in result.stdout
     assert "| Notes  none" in result.stdout
     assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", result.stdout)
+
+
+def test_a_terminal_that_knows_only_ascii():
+    command, environment = (
+        [sys.executable, "-m", "baitless", "inspect", "-"],
+        os.environ | {"PYTHONIOENCODING": "ascii"},
+    )
+    assert (
+        b"caf?" in subprocess.run(command, input=mail("café"), env=environment, capture_output=True, check=True).stdout
+    )
 
 
 def test_reading_ordinary_mail_loads_no_rare_library():

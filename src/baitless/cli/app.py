@@ -1,5 +1,6 @@
 """The `baitless` program: its commands, and how errors end it."""
 
+import io
 import sys
 import traceback
 from typing import Annotated
@@ -42,6 +43,8 @@ def _root(
 
 def main() -> None:
     """Run the command line. Every failure exits with 2, since 1 means that phishing was found."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Mail holds letters that a terminal's encoding may lack.
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(prog_name="baitless")
     except BaitlessError as error:

@@ -109,8 +109,10 @@ class _Page:
         self._unshown_depth = 0
         self._hiding = False
 
-    def stylesheet(self, css: str, media: str) -> None:
-        if media_applies(media):
+    def stylesheet(self, css: str, attributes: Mapping[str, str | None]) -> None:
+        if (attributes.get("type") or "text/css").lower() == "text/css" and media_applies(
+            attributes.get("media") or ""
+        ):
             self._sheet.add(css)
 
     def start(self, tag: str, attributes: Mapping[str, str | None]) -> None:

@@ -31,7 +31,7 @@ _CLOSED_BY_SIBLING = {
 
 
 class Visitor(Protocol):
-    def stylesheet(self, css: str, media: str) -> None:
+    def stylesheet(self, css: str, attributes: Mapping[str, str | None]) -> None:
         """Called for every <style>, before any other event."""
 
     def start(self, tag: str, attributes: Mapping[str, str | None]) -> None: ...
@@ -65,7 +65,7 @@ def _is_safe_for_tree(source: str, tags: int) -> bool:
 def _visit_tree(source: str, visitor: Visitor, budget: Budget) -> None:
     tree = LexborHTMLParser(source)
     for sheet in tree.tags("style"):
-        visitor.stylesheet(sheet.text(), sheet.attributes.get("media") or "")
+        visitor.stylesheet(sheet.text(), sheet.attributes)
     node = tree.root
     ancestors: list[LexborNode] = []
     nodes_left = budget.html_nodes
@@ -103,7 +103,7 @@ def _attributes(source: str) -> dict[str, str | None]:
 def _visit_stream(source: str, visitor: Visitor, budget: Budget) -> None:
     """One pass, with the commonest implied end tags but none of the tree builder's repairs."""
     for sheet in re.finditer(r"<style\b([^<>]*+)>(.*?)(?:</style|\Z)", source, re.I | re.S):
-        visitor.stylesheet(sheet[2], _attributes(sheet[1]).get("media") or "")
+        visitor.stylesheet(sheet[2], _attributes(sheet[1]))
         budget.html_nodes -= 1
         if budget.html_nodes < 0:
             return

@@ -128,17 +128,17 @@ def _spans(raw: bytes, start: int, end: int, delimiter: bytes, draft: Draft) -> 
         position = found + len(delimiter)
         before = raw[max(start, found - 8) : found].rstrip(b" \t")
         after = _AFTER_BOUNDARY.match(raw, position, min(end, position + 1000))
+        if false_boundaries > _MAX_FALSE_BOUNDARIES:
+            draft.unread("the boundaries between parts are too damaged to follow")
+            break
         if not after or before[-1:] not in b"\n":
             false_boundaries += 1
-            if false_boundaries > _MAX_FALSE_BOUNDARIES:
-                draft.unread("the boundaries between parts are too damaged to follow")
-                break
             continue
         if opened is not None:
             yield opened, max(opened, found - (2 if before.endswith(b"\r\n") else 1))
         position = after.end()
-        if after[1]:
-            return
-        opened = position
+        # The search goes on after a closing delimiter, since a nested multipart may have reused the boundary.
+        opened = None if after[1] else position
+        false_boundaries += bool(after[1])
     if opened is not None and opened < end:
         yield opened, end

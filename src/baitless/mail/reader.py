@@ -56,7 +56,7 @@ def read_into(raw: bytes, draft: Draft) -> None:
         return
     root = parse_mime(raw[start:], draft)
     draft.fields = text_fields(root.headers, root.charset())
-    _read_part(root, draft, is_root=True)
+    _read_part(root, draft)
 
 
 def add_bare_body(body: str, draft: Draft) -> None:
@@ -67,7 +67,7 @@ def add_bare_body(body: str, draft: Draft) -> None:
         draft.add_text(body)
 
 
-def _read_part(part: Part, draft: Draft, *, is_root: bool = False) -> None:
+def _read_part(part: Part, draft: Draft) -> None:
     if part.type in _ENCRYPTED_TYPES:
         draft.unread("the message is encrypted or sealed, so its content was not read")
     if part.type == "multipart/alternative" and part.children:
@@ -77,19 +77,20 @@ def _read_part(part: Part, draft: Draft, *, is_root: bool = False) -> None:
         with draft.deeper():
             for child in part.children:
                 _read_part(child, draft)
-    elif _is_body(part, is_root=is_root):
+    elif _is_body(part, is_first=not draft.shown):
         _read_body(part, draft)
     else:
         read_attachment(part.disposition()[1], part.type, part.content(), draft, read_into, part.charset())
 
 
-def _is_body(part: Part, *, is_root: bool = False) -> bool:
+def _is_body(part: Part, *, is_first: bool = False) -> bool:
+    """Whether a client shows `part` in the message. While nothing else is shown, any text that it can will do."""
     if part.type.startswith("multipart/"):
         return True
-    if part.type not in (*_PLAIN_TYPES, *_HTML_TYPES, "text/calendar") and not (is_root and part.type[:5] == "text/"):
+    if part.type not in (*_PLAIN_TYPES, *_HTML_TYPES, "text/calendar") and not (is_first and part.type[:5] == "text/"):
         return False
     disposition, name = part.disposition()
-    return disposition != "attachment" and (not name or disposition == "inline" or is_root)
+    return disposition != "attachment" and (not name or disposition == "inline" or is_first)
 
 
 def _richness(part: Part) -> int:
@@ -111,7 +112,8 @@ def _read_alternatives(parts: list[Part], draft: Draft) -> None:
 def _read_files_only(part: Part, draft: Draft) -> None:
     for child in part.children:
         _read_files_only(child, draft)
-    if not _is_body(part):
+    is_another_version = _is_body(part, is_first=not part.disposition()[1])  # Such as AMP, or one for watches.
+    if not is_another_version:
         _read_part(part, draft)
     elif part.type == "text/calendar":
         read_calendar(decode_text(part.content(), part.charset()), draft, shown=False)

@@ -33,7 +33,7 @@ def to_wire_form(raw: bytes) -> bytes:
     head = raw[:4096]
     if b"\r\r\n" in head:
         raw = raw.replace(b"\r\r\n", b"\r\n")
-    elif head.count(b"\r") > 2 * head.count(b"\n"):
+    elif b"\r" in head and b"\n" not in head.rstrip():
         raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (count := _EMLX_COUNT.match(raw)) and _ANY_FIELD.match(raw, count.end()):
         # The count is wrong once line ends have been converted, so the trailer itself marks the end.

@@ -9,7 +9,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from baitless.mail.limits import Budget
-from baitless.mail.styles import Declarations, Style, parse_declarations, pixels, without_comments
+from baitless.mail.styles import (
+    Declarations,
+    Style,
+    cascade,
+    compute_style,
+    parse_declarations,
+    pixels,
+    without_comments,
+)
 
 _SCREEN_WIDTH_PX = 1000
 _MAX_COMPOUNDS = 12
@@ -19,6 +27,7 @@ _SELECTOR_PIECE = re.compile(
     r"\s*(?P<combinator>[>+~])\s*|(?P<space>\s+)|(?P<name>[.#]?(?:[\w-]|\\.)+|\*)"
     r"""|\[\s*(?P<attribute>[\w-]+)\s*(?:(?P<operator>[~|^$*]?=)\s*["']?(?P<value>[^\]"']*)["']?\s*i?)?\]"""
     r"|:(?P<pseudo>root|link|first-child|nth-child\([^()]{1,20}\)|not\([.#]?[\w-]+\))"
+    r"|:(?P<undecided>(?:first|last|only)-(?:child|of-type)|(?:nth-[a-z-]+|not|is|where|has|lang)\([^()]*\))"
 )
 _NTH = re.compile(r"(?:([+-]?\d{0,6})n)?([+-]?\d{1,6})?")
 
@@ -93,13 +102,17 @@ def _blocks(css: str) -> Iterator[tuple[str, str]]:
             depth = max(0, depth - 1)
 
 
-def _parse_selector(selector: str) -> list[_Compound]:
-    """The compounds of `selector`, left to right; none if it needs a state (:hover) or a feature unknown here."""
+def _parse_selector(selector: str, *, hides: bool) -> list[_Compound]:
+    """The compounds of `selector`, left to right; none if it needs a state (:hover) or a feature unknown here.
+
+    A test that is not decided here is taken to fail for a rule that `hides`, and to pass for any other, so that doubt
+    leaves text visible.
+    """
     compounds = [_Compound("", set(), [])]
     position = 0
     while position < len(selector):
         piece = _SELECTOR_PIECE.match(selector, position)
-        if not piece or len(compounds) > _MAX_COMPOUNDS:
+        if not piece or (piece["undecided"] and hides) or len(compounds) > _MAX_COMPOUNDS:
             return []
         position = piece.end()
         if piece["combinator"] or piece["space"]:
@@ -111,7 +124,7 @@ def _parse_selector(selector: str) -> list[_Compound]:
         elif piece["pseudo"]:
             name, _, argument = piece["pseudo"].replace("first-child", "nth-child(1)").partition("(")
             compounds[-1].tests.append((name, "", argument[:-1].replace(" ", "")))
-        elif piece["name"] != "*":
+        elif piece["name"] not in ("*", None):
             compounds[-1].names.add(re.sub(r"\\(.)", r"\1", piece["name"]))
     return compounds
 
@@ -161,11 +174,14 @@ class Stylesheet:
                 return
             if selectors and (declarations := parse_declarations(body)):
                 for selector in selectors.split(","):
+                    if self._budget.style_steps < 0:
+                        return
                     self._add_rule(selector.strip(), declarations)
 
     def _add_rule(self, selector: str, declarations: Declarations) -> None:
         self._budget.style_steps -= 5 + len(selector) // 4
-        if selector and self._budget.style_steps >= 0 and (compounds := _parse_selector(selector)):
+        hides = ":" in selector and not compute_style(Style(), cascade([declarations], {}), is_inline=False).shows_text
+        if selector and (compounds := _parse_selector(selector, hides=hides)):
             weights = [{"#": 10_000, ".": 100}.get(name[0], 1) for compound in compounds for name in compound.names]
             specificity = sum(weights) + 100 * sum(len(compound.tests) for compound in compounds)
             self._count += 1
