@@ -155,11 +155,18 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_messages(messages, Path(folder))
         scan = run_scan([Path(folder)], options.model, options.workers)
+    after_scan = os.times()
     model = ("--model", options.model) if options.model else ()
     with Server(*ALL_LISTENERS, "--workers", options.workers, *model) as server:
         answers, seconds, memory = load(server, messages, options.connections)
         server.wait_for_log("reloaded")
         scanned, restarts = server.metric("baitless_messages_total"), server.metric("baitless_worker_restarts_total")
+    end = os.times()
+    cpu_seconds = {
+        "scan": after_scan.children_user + after_scan.children_system,
+        "serve": end.children_user + end.children_system - after_scan.children_user - after_scan.children_system,
+        "clients": end.user + end.system - after_scan.user - after_scan.system,
+    }
 
     waits = sorted(answer.seconds for answer in answers)
     totals = [sum(sample.values()) for sample in memory]
@@ -181,6 +188,7 @@ def main() -> None:
         "scan_messages_per_s": round(scan_rate, 1),
         "serve_messages_per_s": round(serve_rate, 1),
         "ratio": round(serve_rate / scan_rate, 3),
+        "cpu_ms_a_message": {name: round(1000 * used / len(messages), 2) for name, used in cpu_seconds.items()},
         "wait_ms": {
             "median": round(1000 * statistics.median(waits)),
             "p99": round(1000 * waits[len(waits) * 99 // 100]),

@@ -37,7 +37,10 @@ def main() -> None:
         command = [sys.executable, "-m", "baitless", "serve", *options]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
             try:
-                address = next(line for line in server.stderr if "listens on" in line).split()[-1]
+                line = next(line for line in server.stderr if "listens on" in line or line.startswith("error"))
+                if line.startswith("error"):
+                    sys.exit(line)
+                address = line.split()[-1]
                 browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
                 page = browser.new_page(viewport={"width": 1200, "height": 600}, device_scale_factor=1.5)
                 page.goto(f"http://{address}/")

@@ -1,8 +1,7 @@
 import subprocess
 
-from serve_harness import ALL_LISTENERS, BAITLESS, Server, added_headers, spamd_request
-
 from serve.sample_mail import NEVER_PHISHING, RICH
+from serve_harness import ALL_LISTENERS, BAITLESS, Server, added_headers, spamd_request
 
 
 def test_a_correction_changes_the_verdict_after_learn_and_a_reload(tiny_bundle, tmp_path):
