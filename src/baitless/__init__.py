@@ -1,3 +1,86 @@
-"""A self-hosted phishing detector."""
+"""A self-hosted phishing detector.
+
+Each name below is imported when it is first used, so scanning never loads what training needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from baitless.config.run import RunConfig, load_config
+    from baitless.corpus.build import build_corpus
+    from baitless.corpus.store import Corpus
+    from baitless.errors import BaitlessError
+    from baitless.evaluate.results import Evaluation
+    from baitless.evaluate.run import evaluate as evaluate_model
+    from baitless.learn.run import learn as learn_site
+    from baitless.mail.columns import TableOptions
+    from baitless.mail.message import Attachment, Link, Message
+    from baitless.mail.reader import read_message
+    from baitless.mail.sources import iter_items
+    from baitless.scan.policy import Policy
+    from baitless.scan.scanner import Scanner
+    from baitless.text.render import render
+    from baitless.train.export import export as export_model
+    from baitless.train.pipeline import train as train_model
+    from baitless.verdict import Reason, Verdict
 
 __version__ = "0.1.0"
+__all__ = [
+    "Attachment",
+    "BaitlessError",
+    "Corpus",
+    "Evaluation",
+    "Link",
+    "Message",
+    "Policy",
+    "Reason",
+    "RunConfig",
+    "Scanner",
+    "TableOptions",
+    "Verdict",
+    "build_corpus",
+    "evaluate_model",
+    "export_model",
+    "iter_items",
+    "learn_site",
+    "load_config",
+    "read_message",
+    "render",
+    "train_model",
+]
+
+# `evaluate`, `learn` and `train` are subpackages, so their functions go by longer names here.
+_HOMES = {
+    "Attachment": "mail.message.Attachment",
+    "BaitlessError": "errors.BaitlessError",
+    "Corpus": "corpus.store.Corpus",
+    "Evaluation": "evaluate.results.Evaluation",
+    "Link": "mail.message.Link",
+    "Message": "mail.message.Message",
+    "Policy": "scan.policy.Policy",
+    "Reason": "verdict.Reason",
+    "RunConfig": "config.run.RunConfig",
+    "Scanner": "scan.scanner.Scanner",
+    "TableOptions": "mail.columns.TableOptions",
+    "Verdict": "verdict.Verdict",
+    "build_corpus": "corpus.build.build_corpus",
+    "evaluate_model": "evaluate.run.evaluate",
+    "export_model": "train.export.export",
+    "iter_items": "mail.sources.iter_items",
+    "learn_site": "learn.run.learn",
+    "load_config": "config.run.load_config",
+    "read_message": "mail.reader.read_message",
+    "render": "text.render.render",
+    "train_model": "train.pipeline.train",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'baitless' has no attribute {name!r}")
+        module, _, attribute = _HOMES[name].rpartition(".")
+        if module.startswith("train."):
+            import_module("baitless.errors").require_training()
+        return getattr(import_module(f"baitless.{module}"), attribute)

@@ -32,3 +32,7 @@ def require_extra(extra: str, *modules: str) -> None:
     missing = [module for module in modules if find_spec(module) is None]
     if missing:
         raise MissingExtraError(f'this needs the "{extra}" extra (missing {missing[0]}): pip install ".[{extra}]"')
+
+
+def require_training() -> None:
+    require_extra("train", "torch", "pyarrow", "onnx", "sklearn", "tensorboard")

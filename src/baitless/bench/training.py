@@ -105,7 +105,7 @@ def bench_training(corpus: Corpus | None, config: RunConfig, progress: Progress 
     """All in one run on one card. Pre-training is in tokens/s; fine-tuning and batch scoring in messages/s."""
     with start_runtime(config.compute, config.vram) as runtime:
         if not runtime.on_card:
-            raise ConfigError("the training benchmark needs a GPU; `baitless smoke --preset tiny` times a CPU")
+            raise ConfigError("timing training needs a GPU; to time scanning, give mail: baitless bench inbox.mbox")
         device, sample = describe_device(runtime), load_sample(corpus, config, progress)
         rate = matrix_rate(runtime)
         rows = compare_paths(config, runtime, sample.rows, progress)

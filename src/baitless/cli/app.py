@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from baitless import __version__
-from baitless.cli import corpus, evaluate, export, inspect, learn, scan, serve, smoke, train
+from baitless.cli import bench, corpus, evaluate, export, inspect, learn, scan, serve, smoke, train
 from baitless.cli.console import print_error
 from baitless.errors import BaitlessError
 
@@ -23,6 +23,7 @@ app.command()(train.train)
 app.command()(export.export)
 app.command()(evaluate.evaluate)
 app.command(cls=learn.PathListsCommand)(learn.learn)
+app.command()(bench.bench)
 app.add_typer(corpus.app, name="corpus")
 
 

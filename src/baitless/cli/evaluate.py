@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from baitless.cli.console import TerminalProgress, plain
-from baitless.cli.run_options import require_training
 from baitless.cli.table_options import ColumnOption, EncodingOption, LabelOption, LabelValueOption, table_options
 from baitless.config.loading import require
+from baitless.errors import require_training
 
 if TYPE_CHECKING:
     from baitless.corpus.store import Corpus

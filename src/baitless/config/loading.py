@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import math
 import tomllib
 import types
 import typing
@@ -65,7 +66,13 @@ def from_table(cls: type[T], table: Mapping[str, Any], where: str = "") -> T:
     for name, field in fields.items():
         if name not in table and field.default is field.default_factory is dataclasses.MISSING:  # type: ignore[comparison-overlap]
             raise ConfigError(f"the setting {prefix}{name} is required")
-    return cls(**{key: _convert(hints[key], value, prefix + key) for key, value in table.items()})
+    values = {key: _convert(hints[key], value, prefix + key) for key, value in table.items()}
+    try:
+        return cls(**values)
+    except ConfigError as error:
+        if where in str(error):
+            raise
+        raise ConfigError(f"{where}: {error}") from error
 
 
 def require(condition: object, message: str) -> None:
@@ -101,5 +108,6 @@ def _convert(hint: Any, value: Any, where: str) -> Any:
         return {key: _convert(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
     if (hint is float and type(value) is int) or (hint is Path and isinstance(value, str)):
         return hint(value)
+    require(type(value) is not float or math.isfinite(value), f"{where} must be a finite number")
     require(type(value) is hint, f"{where} must be of type {hint.__name__}, not {value!r}")
     return value

@@ -10,6 +10,7 @@ from baitless.config.corpus import CorpusConfig
 from baitless.config.detector import DetectorConfig, ExamplesConfig
 from baitless.config.loading import from_table, merge, parse_overrides, read_toml, require
 from baitless.config.training import (
+    BundleConfig,
     ComputeConfig,
     FinetuneConfig,
     ModelConfig,
@@ -33,6 +34,7 @@ class RunConfig:
     examples: ExamplesConfig = field(default_factory=ExamplesConfig)
     finetune: FinetuneConfig = field(default_factory=FinetuneConfig)
     detector: DetectorConfig = field(default_factory=DetectorConfig)
+    bundle: BundleConfig = field(default_factory=BundleConfig)
     compute: ComputeConfig = field(default_factory=ComputeConfig)
     vram: VramConfig = field(default_factory=VramConfig)
     smoke: SmokeConfig = field(default_factory=SmokeConfig)

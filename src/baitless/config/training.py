@@ -106,6 +106,13 @@ class FinetuneConfig(StageConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BundleConfig:
+    """Without `fp32_weights` a bundle is a fifth of the size, runs on CPUs only, and is calibrated in int8."""
+
+    fp32_weights: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
 class ComputeConfig:
     """How the arithmetic is done. A path that the device lacks falls back to the next plainer one."""
 
@@ -115,8 +122,11 @@ class ComputeConfig:
     """FP8 matrix products in pre-training; needs fused kernels and an Ada or Hopper card."""
     micro_batch: int | None = None
     """Sequences of `max_seq_len` in one pass. Unset, the batch finder chooses."""
+    jobs: int | None = None
+    """Processes that read mail and draw examples. Unset, one for each core."""
 
     def __post_init__(self) -> None:
+        require(self.jobs is None or self.jobs > 0, "compute.jobs must be positive")
         require(self.micro_batch is None or self.micro_batch > 0, "compute.micro_batch must be positive")
 
 

@@ -54,7 +54,7 @@ def evaluate(
     mail = _labelled(sources, split, table_options, None if include_synthetic else config, left_out)
     samples = []
     with progress.task("Scoring mail") as task:
-        for sample in score_mail(mail, bundle.folder, jobs):
+        for sample in score_mail(mail, bundle, jobs):
             samples.append(sample)
             task.advance()
     notes, known = [], None

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from baitless.bundle import Bundle
 from baitless.corpus.duplicates import signature
 from baitless.corpus.language import guess_language
 from baitless.corpus.store import Record
@@ -11,6 +12,7 @@ from baitless.mail.message import Message
 from baitless.mail.parallel import ordered_map
 from baitless.mail.reader import UnreadableError
 from baitless.mail.sources import Item
+from baitless.scan.backends import uses_gpu
 from baitless.scan.scanner import Scanner
 from baitless.text.render import render
 from baitless.verdict import Verdict
@@ -66,13 +68,13 @@ _worker_scan: Scan | None = None
 
 def _start_worker(model: Path) -> None:
     global _worker_scan
-    _worker_scan = Scanner(model, device="cpu").scan_message
+    _worker_scan = Scanner(model).scan_message
 
 
 def _score(mail: Item | Record) -> Sample:
     return sample_of(mail, _worker_scan)
 
 
-def score_mail(mail: Iterable[Item | Record], model: Path, jobs: int | None) -> Iterator[Sample]:
-    """Samples in input order, each with the verdict that `baitless scan` gives on a CPU."""
-    return ordered_map(_score, mail, jobs, _start_worker, (model,))
+def score_mail(mail: Iterable[Item | Record], model: Bundle, jobs: int | None) -> Iterator[Sample]:
+    """Samples in input order, each with the verdict that `baitless scan` gives. A GPU is driven by one process."""
+    return ordered_map(_score, mail, 1 if uses_gpu(model, "auto") else jobs, _start_worker, (model.folder,))

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Literal, Protocol
 
 import numpy as np
@@ -21,14 +23,17 @@ class Backend(Protocol):
         """Logits [n, 2], where index 1 is phishing, and features [n, d_model]."""
 
 
+def import_onnxruntime() -> ModuleType:
+    """Import it with its telemetry off: that is on by default, and would store a device id and report to Microsoft."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    return import_module("onnxruntime")
+
+
 class OnnxBackend:
     """One thread: mail is scanned in parallel by processes, which scale better than threads within a small model."""
 
     def __init__(self, path: Path) -> None:
-        # On by default, it would store a device id and report to Microsoft. It is read on import.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
-
+        onnxruntime = import_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 3

@@ -27,8 +27,8 @@ FORMAT_VERSION = 1
 # Beyond this, even the report's few training steps would keep a CPU busy for a quarter of an hour.
 MAX_PARAMETERS_ON_CPU = 5_000_000
 _NEEDS_A_CARD = (
-    "device baseline_device_used_gib vram_policy finder throughput.vram convergence.vram sdpa_backends latency.gpu "
-    "tuned_paths"
+    "device baseline_device_used_gib vram_policy finder throughput.peak throughput.vram convergence.vram "
+    "sdpa_backends latency.gpu tuned_paths"
 )
 _UNIT = "config vram.*_gb values are read as GiB and compared with torch.cuda.max_memory_reserved() / 2**30"
 
@@ -63,7 +63,7 @@ def _peak_against_policy(peak: float | None, runtime: Runtime) -> dict[str, Any]
 
 
 def smoke(corpus: Corpus | None, config: RunConfig, out: Path, progress: Progress = SILENT) -> dict[str, Any]:
-    """Measure, write the report to `out` and return it. A figure that is None has its reason under `not_measured`."""
+    """Measure, write the report to `out` and return it. `not_measured` maps the start of a null's key to its reason."""
     started = time.perf_counter()
     out.parent.mkdir(parents=True, exist_ok=True)
     with start_runtime(config.compute, config.vram) as runtime:
@@ -74,7 +74,8 @@ def smoke(corpus: Corpus | None, config: RunConfig, out: Path, progress: Progres
         sample = load_sample(corpus, config, progress)
         report["data"] = sample.describe(config)
         if sample.epoch_tokens is None:
-            missing["throughput.epoch_tokens"] = sample.epoch_source
+            keys = "throughput.epoch_tokens", "throughput.optimizer_steps_per_epoch", "throughput.hours"
+            missing |= dict.fromkeys(keys, sample.epoch_source)
         finder, choice = finder_section(config, runtime, progress)
         if choice is None:
             missing |= dict.fromkeys(("throughput", "convergence", "tuned_paths"), "no micro-batch fits")

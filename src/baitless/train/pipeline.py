@@ -79,7 +79,7 @@ def _settings(stage: str, stages: Stages) -> dict[str, Any]:
         "pretrain": {"seed": config.seed} | table("model") | table("pretrain"),
         "examples": table("examples"),
         "finetune": table("finetune"),
-        "bundle": table("detector"),
+        "bundle": table("detector") | table("bundle"),
     }[stage]
 
 

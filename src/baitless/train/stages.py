@@ -101,7 +101,12 @@ class Stages:
 
             options = self.table_options
             build_corpus(
-                self.sources, self.run["corpus"], self.config.corpus, table_options=options, progress=self.progress
+                self.sources,
+                self.run["corpus"],
+                self.config.corpus,
+                table_options=options,
+                jobs=self.config.compute.jobs,
+                progress=self.progress,
             )
         if missing := [label for label in LABELS if not self._corpus.count("train", label)]:
             self.run.discard("corpus")
@@ -149,7 +154,9 @@ class Stages:
     def examples(self) -> None:
         from baitless.corpus.examples import write_examples
 
-        write_examples(self._corpus, self.run["examples"], self.config.examples, self.progress)
+        write_examples(
+            self._corpus, self.run["examples"], self.config.examples, self.progress, jobs=self.config.compute.jobs
+        )
 
     def finetune(self) -> None:
         config, folder = self.config.finetune, self.run["finetune"]
@@ -234,7 +241,7 @@ class Stages:
         with self.progress.task("exporting to ONNX"):
             if isinstance(model, Classifier):
                 write_int8_graph(model, graph)
-                files[TORCH_WEIGHTS] = weights
+                files |= {TORCH_WEIGHTS: weights} if self.config.bundle.fp32_weights else {}
             else:
                 write_pretrained_graph(model, graph)
         encoder = EncoderInfo(

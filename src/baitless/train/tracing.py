@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from baitless.model.pretrained import PretrainedClassifier
+from baitless.scan.backends import import_onnxruntime
 
 # ONNX Runtime runs this one; it lacks operators of later ones.
 OPSET = 20
@@ -52,6 +53,8 @@ def write_standard_graph(model: Any, path: Path) -> None:
 def write_pretrained_graph(model: PretrainedClassifier, path: Path) -> None:
     """The int8 graph that the scanner runs, with the inputs and outputs of `onnx_graph.write_int8_graph`."""
     import onnx
+
+    import_onnxruntime()
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Development is pinned; the package itself takes torch 2.11 and up.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test check
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet $(TORCH)
+	$(BIN)/pip install --quiet --editable ".[train,dev]"
+	touch $@
+
+# Scans two messages with the bundled model, then trains a tiny model and scans them with that.
+# `scan` exits with 1 when it finds phishing.
+demo: .venv/.installed
+	$(BIN)/baitless scan examples || test $$? = 1
+	$(BIN)/baitless train data/model-written --preset tiny --config recipes/demo.toml --out runs/demo
+	$(BIN)/baitless scan examples --model runs/demo/model || test $$? = 1
+
+check: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+
+test: check
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from baitless.bundle import TOKENIZER, TORCH_WEIGHTS, Bundle, write_bundle
+from baitless.errors import InputError
+from baitless.model.attention import Tokens
+from baitless.model.heads import MaskedLanguageModel
+from baitless.model.inference import TorchBackend
+from baitless.model.weights import build_model, load_tensors
+from baitless.scan.backends import import_onnxruntime
+from baitless.text.tokenizer import MailTokenizer
+from baitless.train.export import export
+from baitless.train.loop import WEIGHTS
+
+TEXTS = ["SUBJECT your parcel TEXT pay the [PAD] fee today", "TEXT hello"]
+
+
+def expected_logits(folder):
+    bundle = Bundle.open(folder)
+    tokenizer = MailTokenizer.load(bundle.path(TOKENIZER))
+    return TorchBackend(bundle, "cpu").run([[1, *tokenizer.encode(text), 2] for text in TEXTS])[0]
+
+
+def encoded(folder, tensors):
+    return transformers.AutoTokenizer.from_pretrained(folder)(TEXTS, padding=True, return_tensors=tensors)
+
+
+def exported_logits(folder):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    return model(**encoded(folder, "pt")).logits.detach().numpy()
+
+
+def test_the_classifier_loads_in_transformers_with_equal_logits(tiny_run, tmp_path):
+    export(tiny_run, tmp_path / "out")
+    expected = expected_logits(tiny_run / "model")
+    np.testing.assert_allclose(exported_logits(tmp_path / "out"), expected, atol=1e-4)
+    answer = transformers.pipeline("text-classification", model=str(tmp_path / "out"))(TEXTS[0])[0]
+    assert answer["label"] == ("legitimate", "phishing")[expected[0].argmax()]
+    assert transformers.AutoModel.from_pretrained(tmp_path / "out").config.hidden_size == 32
+
+
+def test_the_language_model_loads_with_equal_logits(tiny_run, tmp_path):
+    export(tiny_run, tmp_path / "out", head="mlm")
+    config = Bundle.open(tiny_run / "model").info.encoder.model_config
+    ours = build_model(MaskedLanguageModel, config, load_tensors(tiny_run / "pretrain" / WEIGHTS))
+    ids = torch.tensor([[1, 300, 3, 400, 2]])
+    theirs = transformers.AutoModelForMaskedLM.from_pretrained(tmp_path / "out")(ids).logits[0]
+    torch.testing.assert_close(theirs, ours(Tokens.grid(ids), torch.arange(5)), atol=1e-4, rtol=0)
+    assert len(transformers.pipeline("fill-mask", model=str(tmp_path / "out"))("pay the[MASK] today")) == 5
+
+
+def test_onnx_takes_padded_batches(tiny_bundle, tmp_path):
+    export(tiny_bundle, tmp_path / "out", format="onnx")
+    session = import_onnxruntime().InferenceSession(tmp_path / "out" / "model.onnx")
+    logits = session.run(["logits"], dict(encoded(tmp_path / "out", "np")))[0]
+    np.testing.assert_allclose(logits, expected_logits(tiny_bundle), atol=1e-4)
+
+
+def test_an_int8_bundle_exports_too(tiny_bundle, tmp_path):
+    bundle = Bundle.open(tiny_bundle)
+    write_bundle(
+        tmp_path / "int8", bundle.info, {name: path for name, path in bundle.files.items() if name != TORCH_WEIGHTS}
+    )
+    export(tmp_path / "int8", tmp_path / "out")
+    np.testing.assert_allclose(exported_logits(tmp_path / "out"), expected_logits(tiny_bundle), atol=0.05)
+
+
+def test_export_refuses_a_used_folder_and_a_head_that_is_absent(tiny_bundle, tmp_path):
+    with pytest.raises(InputError, match="masked-language head"):
+        export(tiny_bundle, tmp_path, head="mlm")
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(InputError, match="not empty"):
+        export(tiny_bundle, tmp_path)
