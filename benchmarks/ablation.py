@@ -50,7 +50,7 @@ CHAINS = [
         Row("linear model alone", ("detector.linear_weight=1",), redo="bundle"),
     ],
     [Row("without phishing-pot", base="without-pot")],
-    [Row("no MLM pre-training", ("pretrain.epochs=0", "finetune.lr=1e-3"), redo="pack")],
+    [Row("no MLM pre-training", ("pretrain.epochs=0",), redo="pack")],
     [Row("no model-written mail", ("examples.synthetic=false",))],
     [Row("no cues", ("examples.cues=false",))],
     [Row("no twins", ("examples.twins=0",))],

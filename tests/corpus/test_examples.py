@@ -12,7 +12,7 @@ from baitless.errors import ConfigError, InputError
 from baitless.mail.message import Link, Message
 from baitless.text.render import render
 
-PLAIN = ExamplesConfig(count=2000, twins=0, vary_headers=0, drop_fields=0, drop_words=0, filler=0)
+PLAIN = ExamplesConfig(count=2000, twins=0, honest_twins=0, vary_headers=0, drop_fields=0, drop_words=0, filler=0)
 NOTICE = Message(
     subject="Invoice",
     from_name="Harbour Dental",

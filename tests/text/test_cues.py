@@ -27,6 +27,7 @@ def cues(name="Harbour Dental", address="desk@harbourdental.com", urls=(), shown
         ("Chase Alerts", "a@example.net", {"unrelated_sender", "brand_name_mismatch"}),
         ("Chase Miller", "cmiller@example.net", {"name_fits_mailbox"}),
         ("Harbour Dental", "desk@harbourdental.com.au", {"name_fits_domain"}),
+        ("Harbour Dental", "desk@harbourdental.co.za", {"name_fits_domain"}),
         ("Harbour Dental", "noreply@mail.nexhealth.com", {"provider_sender"}),
         ("Support", "support@tenant.onmicrosoft.com", {"hosted_sender"}),
         ("Support", "support@localhost", {"invalid_sender"}),

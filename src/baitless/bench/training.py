@@ -78,20 +78,23 @@ def _side_by_side(ours: float, padded: float) -> dict[str, Any]:
 
 
 def _finetuning(config: RunConfig, runtime: Runtime, windows: list[Window], micro_batch: int) -> dict[str, Any]:
-    """Messages a second, with the same messages in every pass."""
+    """Messages a second, on the same batches. `micro_batch` is what fits our kernels; the peer gets half as many."""
     train = LabelledWindows(windows, (np.arange(len(windows)) % 2).astype(np.float32))
-    finetune = replace(config.finetune, batch=min(config.finetune.batch, 2 * micro_batch))
+    finetune = replace(config.finetune, optimizer="adamw")
 
-    def rate(model: torch.nn.Module, runtime: Runtime) -> float:
-        tokens = finetune.batch * config.model.max_seq_len
+    def rate(model: torch.nn.Module, runtime: Runtime, tokens: int) -> float:
         objective = ClassifierObjective(model, finetune, runtime, seed=0, tokens_per_pass=tokens, train=train)
-        timing = time_steps(objective, finetune, _FINETUNE_STEPS, warm_up=3)
+        timing = time_steps(objective, finetune, _FINETUNE_STEPS)
         return timing.steps * finetune.batch / timing.seconds
 
-    ours = new_classifier(config, runtime)
-    ours.encoder.use_kernels(runtime.kernels)
-    rates = rate(ours, runtime), rate(PaddedBert(config.model, runtime.device), reference_recipe(config, runtime)[1])
-    return _side_by_side(*rates) | {"batch": finetune.batch}
+    model = new_classifier(config, runtime)
+    model.encoder.use_kernels(runtime.kernels)
+    ours = rate(model, runtime, micro_batch * config.model.max_seq_len)
+    del model
+    release_memory()
+    unpadded_tokens = micro_batch * sum(map(len, windows)) // len(windows) // 2
+    padded = rate(PaddedBert(config.model, runtime.device), reference_recipe(config, runtime)[1], unpadded_tokens)
+    return _side_by_side(ours, padded) | {"batch": finetune.batch}
 
 
 def _batch_scoring(config: RunConfig, runtime: Runtime, windows: list[Window]) -> dict[str, Any]:
@@ -124,7 +127,9 @@ def bench_training(corpus: Corpus | None, config: RunConfig, progress: Progress 
                 "matrix_tflop_per_s": round(rate / 1e12),
                 "pretraining": with_ratios(rows),
                 "mean_window_tokens": round(sum(map(len, windows)) / len(windows)),
-                "finetuning": _finetuning(config, runtime, windows, max(1, rows["tuned"].get("micro_batch", 4) // 4)),
+                "finetuning": _finetuning(
+                    config, runtime, windows, rows["tuned_without_hopper_paths"].get("micro_batch", 1)
+                ),
                 "batch_scoring": _batch_scoring(config, runtime, windows),
                 "latency": gpu_latency(config, runtime),
             }

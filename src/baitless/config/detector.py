@@ -20,6 +20,8 @@ class ExamplesConfig:
     """Off, the cues are left out of the examples, and the finished bundle leaves them out when it scans."""
     twins: float = 0.15
     """A phishing draw is a legitimate request with a forger's sender or links."""
+    honest_twins: float = 0.08
+    """A legitimate draw is a lure's text with the true sender and links of an organisation."""
     vary_headers: float = 0.5
     """Sender and links are changed in a way that keeps the label true."""
     drop_fields: float = 0.25

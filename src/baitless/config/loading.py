@@ -106,7 +106,7 @@ def _convert(hint: Any, value: Any, where: str) -> Any:
         if origin is None:
             return from_table(hint, value, where)
         return {key: _convert(arguments[1], item, f"{where}.{key}") for key, item in value.items()}
-    if (hint is float and type(value) is int) or (hint is Path and isinstance(value, str)):
+    if (hint, type(value)) in ((float, int), (Path, str)):
         return hint(value)
     require(type(value) is not float or math.isfinite(value), f"{where} must be a finite number")
     require(type(value) is hint, f"{where} must be of type {hint.__name__}, not {value!r}")

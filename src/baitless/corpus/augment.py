@@ -64,6 +64,11 @@ def can_be_twinned(message: Message) -> bool:
     return not is_reply and _ASKS_FOR_ACTION.search(simplify(f"{message.subject} {message.text[:500]}")) is not None
 
 
+def can_be_made_honest(lure: Message) -> bool:
+    """Whether a lure does its harm through a link, and not through a reply, a call or a file."""
+    return len(lure.text) > 100 and not lure.attachments and not lure.reply_to and bool(_odd_links(lure))
+
+
 def is_coherent(message: Message) -> bool:
     """Whether the sender's name, its domain and the links all agree. In a spam trap that is mostly honest marketing."""
     cues = {cue.code: cue.warning for cue in render(message).cues}
@@ -104,7 +109,7 @@ class Augmenter:
             (0.12, self._send_through_others),
             (0.45, self._reroute_links),
             (0.5, self._repeat_links),
-            (0.2, self._add_outside_link),
+            (0.45 if _sender(message).owners else 0.2, self._add_outside_link),
             (0.08, self._reply_elsewhere),
         ]
         for chance, change in changes:
@@ -160,6 +165,20 @@ class Augmenter:
         kept = message.links[1:4] if random.random() < 0.3 else ()
         address = address or f"info@{self._unrelated_site()}"
         return replace(message, from_address=address, reply_to="", links=(*links[:2], *kept))
+
+    def honest_twin(self, lure: Message) -> Message:
+        """A lure's words from the organisation that it names, linking to that organisation: alarming, but harmless."""
+        random, sender = self.random, _sender(lure)
+        if brand := next(iter(sender.claimed + sender.mentioned), None):
+            name, site = brand.name, _home_of(brand)
+        else:
+            name, label = random.choice(self._organisations)
+            site = f"{label}.{random.choice(_SUFFIXES)}"
+        hosts = random.choice(((site,), (site,), (site, random.choice(self._providers))))
+        links = tuple(map(_link, hosts))
+        return Message(
+            subject=lure.subject, from_name=name, from_address=f"noreply@{site}", text=lure.text, links=links
+        )
 
     def with_sender(self, message: Message) -> Message:
         """Mail that was archived without headers, sent by the site that it links to most."""

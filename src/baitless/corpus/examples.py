@@ -8,7 +8,7 @@ from pathlib import Path
 from random import Random
 
 from baitless.config.detector import ExamplesConfig
-from baitless.corpus.augment import Augmenter, can_be_twinned, is_coherent
+from baitless.corpus.augment import Augmenter, can_be_made_honest, can_be_twinned, is_coherent
 from baitless.corpus.store import Corpus, Record
 from baitless.errors import InputError, require_extra
 from baitless.mail.message import Message
@@ -119,15 +119,17 @@ def draw_examples(
         return [record.message for record in random.choices(usable, chances, k=count)]
 
     lenders = min(_LENDERS, config.count)
-    legitimate = sample("legitimate", 3 * lenders)
-    augmenter = Augmenter(legitimate[:lenders], sample("phishing", lenders), Random())
-    requests = [message for message in legitimate if can_be_twinned(message)] if config.twins else []
+    legitimate, phishing = sample("legitimate", 3 * lenders), sample("phishing", 2 * lenders)
+    augmenter = Augmenter(legitimate[:lenders], phishing[:lenders], Random())
+    requests = list(filter(can_be_twinned, legitimate)) if config.twins and augmenter.can_forge else []
+    lures = list(filter(can_be_made_honest, phishing)) if config.honest_twins else []
 
     def plan(record: Record) -> _Draw:
         is_phishing = record.label == "phishing"
-        is_twin = is_phishing and bool(requests) and augmenter.can_forge and random.random() < config.twins
+        originals, chance = (requests, config.twins) if is_phishing else (lures, config.honest_twins)
+        is_twin = bool(originals) and random.random() < chance
         return _Draw(
-            random.choice(requests) if is_twin else record.message, is_phishing, is_twin, random.getrandbits(63)
+            random.choice(originals) if is_twin else record.message, is_phishing, is_twin, random.getrandbits(63)
         )
 
     draws = map(plan, random.choices(usable, weights, k=config.count))
@@ -152,10 +154,11 @@ def _example_in_worker(draw: _Draw) -> tuple[str, str, int]:
 def _example(draw: _Draw, augmenter: Augmenter, config: ExamplesConfig) -> tuple[str, str, int]:
     random = augmenter.random
     random.seed(draw.seed)
-    # A twin is phishing only by its sender and links, so it keeps them.
-    message = (
-        augmenter.twin(draw.message) if draw.is_twin else _varied(draw.message, draw.is_phishing, augmenter, config)
-    )
+    if draw.is_twin:
+        # A twin has its label only by its sender and links, so it keeps them.
+        message = augmenter.twin(draw.message) if draw.is_phishing else augmenter.honest_twin(draw.message)
+    else:
+        message = _varied(draw.message, draw.is_phishing, augmenter, config)
     own_characters = len(message.text)
     if random.random() < config.filler:
         message = augmenter.add_filler(message)

@@ -1,4 +1,4 @@
-# mypy: allow-untyped-defs, allow-incomplete-defs
+# mypy: allow-untyped-defs, allow-incomplete-defs, disable-error-code="annotation-unchecked"
 """Triton kernels for everything in a block that lies between two matrix products.
 
 Those steps are bound by memory, so each kernel reads its input once and writes all that its neighbours need.

@@ -41,7 +41,7 @@ def finder_section(config: RunConfig, runtime: Runtime, progress: Progress) -> t
     }
     tables = _probe_all(config, runtime, progress) if runtime.policy else {False: [], True: []}
     release_memory()
-    choices = {key: runtime.policy and choose(table, runtime.policy) for key, table in tables.items()}
+    choices = {key: choose(table, runtime.policy) if runtime.policy else None for key, table in tables.items()}
     for checkpointing, table_key, suffix in ((False, "no_ckpt", ""), (True, "ckpt", "_ckpt")):
         choice = choices[checkpointing]
         section[table_key] = [asdict(probe) for probe in tables[checkpointing]] or None

@@ -67,9 +67,10 @@ def smoke(corpus: Corpus | None, config: RunConfig, out: Path, progress: Progres
     started = time.perf_counter()
     out.parent.mkdir(parents=True, exist_ok=True)
     with start_runtime(config.compute, config.vram) as runtime:
-        report = {"format_version": FORMAT_VERSION, "timestamp": time.strftime("%Y-%m-%d %H:%M:%S")} | _machine(
-            config, runtime
-        )
+        report: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "timestamp": time.strftime("%Y-%m-%d %H:%M:%S"),
+        } | _machine(config, runtime)
         missing = {} if runtime.on_card else dict.fromkeys(_NEEDS_A_CARD.split(), "no GPU")
         sample = load_sample(corpus, config, progress)
         report["data"] = sample.describe(config)

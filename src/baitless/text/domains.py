@@ -132,5 +132,4 @@ def domain_of_address(address: str) -> Domain:
 
 def is_registrable(domain: Domain) -> bool:
     """Whether the name ends in a suffix that exists."""
-    top = domain.host.rpartition(".")[2]
-    return bool(domain.suffix) and _suffixes().publicsuffix(top, accept_unknown=False) is not None
+    return bool(domain.suffix) and _suffixes().publicsuffix(domain.host, accept_unknown=False) is not None

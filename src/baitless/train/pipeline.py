@@ -69,7 +69,7 @@ def _settings(stage: str, stages: Stages) -> dict[str, Any]:
             return mail
         options = asdict(stages.table_options) if stages.table_options else {}
         return mail | table("corpus") | {"table options": options}
-    return {
+    by_stage: dict[str, dict[str, Any]] = {
         "tokenizer": {"model.vocab_size": config.model.vocab_size, "finetune.start_from": config.finetune.start_from},
         "pack": {
             "model.max_seq_len": config.model.max_seq_len,
@@ -80,7 +80,8 @@ def _settings(stage: str, stages: Stages) -> dict[str, Any]:
         "examples": table("examples"),
         "finetune": table("finetune"),
         "bundle": table("detector") | table("bundle"),
-    }[stage]
+    }
+    return by_stage[stage]
 
 
 def train(
