@@ -28,6 +28,7 @@ def observed(values, sender=lambda index: f"a@sender{index // 3}.example"):
             digest=str(index).encode(),
             sender=sender(index),
             subject="",
+            routes=[],
             view=view(row),
             twin=view(row + np.array([3, 0, 1, 0, 0])),
         )
@@ -40,23 +41,25 @@ KNOWLEDGE = Knowledge(KNOWN, KNOWN[:, 0], np.arange(1000) < 500)
 
 
 def learn(values, false_alarm_rate=0.01):
-    rows = Rows.of(observed(values), KNOWLEDGE, -0.85)
+    rows = Rows.of(observed(values), KNOWLEDGE)
     fitted = fit(rows.problem(0.0))
     before, scores = performance(rows.kinds, scores_of(rows.logits), BASE), scores_of(rows.logits + fitted.held_out)
     thresholds, notes = choose(rows.kinds, scores, before, false_alarm_rate)
     return fitted, before, performance(rows.kinds, scores, thresholds), notes
 
 
-def test_a_sites_false_alarms_go_and_phishing_and_twins_stay():
+def test_a_sites_false_alarms_go_and_phishing_stays():
     fitted, before, after, notes = learn(features(2, 600, -0.5, site=2))
     assert before.false_alarms.value > 0.3
     assert after.false_alarms.value <= 0.01
     assert after.known_phishing.value >= before.known_phishing.value - 0.01
-    assert after.forged_twins.value >= before.forged_twins.value - 0.05
     assert (objection(before, after, 0.01), notes) == (None, [])
 
     def flagged(values):
-        return (scores_of(values[:, 0] + values @ fitted.weights + fitted.bias) >= after.thresholds.phishing).mean()
+        return (
+            scores_of(values[:, 0] + values[:, [0, *range(5)]] @ fitted.weights + fitted.bias)
+            >= after.thresholds.phishing
+        ).mean()
 
     assert flagged(features(3, 2000, -0.5, site=2)) < 0.03
     assert flagged(features(4, 2000, 4)) > 0.98
@@ -91,6 +94,6 @@ def test_a_loss_of_known_phishing_is_an_objection():
 @pytest.mark.parametrize("address", ["u{0}@mail{0}.site{1}.org", "u{1}@gmail.com", "u{1}@only-company.org"])
 def test_a_sender_and_its_twins_are_never_in_two_folds(address):
     mail = observed(features(2, 60, 5), lambda index: address.format(index, index % 10))
-    folds = Rows.of(mail, KNOWLEDGE, -99).folds[:120].reshape(12, 10)
+    folds = Rows.of(mail, KNOWLEDGE).folds[:120].reshape(12, 10)
     assert (folds == folds[0]).all()
     assert len(set(folds[0])) == 5

@@ -14,7 +14,7 @@ from baitless.errors import BaitlessError, BundleError, ConfigError, InputError
 from baitless.learn.feedback import FeedbackStore
 from baitless.learn.run import learn
 from baitless.scan.scanner import Scanner
-from baitless.scan.site import KNOWLEDGE, MAX_KNOWLEDGE_BYTES, SITE_LAYER, Knowledge, pack_knowledge
+from baitless.scan.site import KNOWLEDGE, MAX_KNOWLEDGE_BYTES, SITE_LAYER, Knowledge, SiteLayer, pack_knowledge
 
 
 def notice(index, link=None):
@@ -59,6 +59,25 @@ def test_learning_adds_a_layer_without_text_and_leaves_its_input_alone(inbox, le
     assert site.thresholds == result.after.thresholds != base.thresholds
     assert result.after.false_alarms.count <= 2
     assert np.mean([site.scan(notice(index)).score - base.scan(notice(index)).score for index in range(50, 70)]) < 0
+
+
+def test_a_known_sender_with_a_new_link_stays_phishing(inbox, lenient, tmp_path):
+    site = Bundle.open(learn([inbox], tmp_path / "site", model=lenient, jobs=1).folder)
+    # A base model that flags everything, under a layer that clears everything.
+    layer = replace(SiteLayer.load(site), bias=-100.0, base_threshold=-50.0, threshold=0.0)
+    files = site.files | {SITE_LAYER: layer.to_bytes()}
+    scanner = Scanner(variant(site.folder, tmp_path / "forgiving", files, thresholds=Thresholds(phishing=0.5)))
+    links = ("https://www.quokka1.example/other", "https://forger.example/", "https://quokka2.example/minutes")
+    assert [scanner.scan(notice(1, link)).verdict for link in links] == ["legitimate", "phishing", "phishing"]
+
+
+def test_a_few_corrections_do_not_replace_what_was_learned(inbox, lenient, tmp_path):
+    first = learn([inbox], tmp_path / "first", model=lenient, false_alarm_rate=0.05, jobs=1)
+    store = FeedbackStore(tmp_path / "feedback.db", create=True)
+    store.record(notice(99), "phishing", "test")
+    second = learn([], tmp_path / "second", feedback=store.path, model=first.folder, jobs=1)
+    assert Scanner(second.folder).scan(notice(98)) == Scanner(first.folder).scan(notice(98))
+    assert Scanner(second.folder).scan(notice(99)).reasons[0].code == "site_correction"
 
 
 def test_a_worse_model_is_not_written_and_suspects_are_listed(inbox, paranoid, tmp_path):

@@ -108,7 +108,6 @@ def _summarise(result: "Learned") -> None:
     for name, old, new in (
         ("the site's legitimate mail", before.false_alarms, after.false_alarms),
         ("reported phishing", before.reported_phishing, after.reported_phishing),
-        ("the site's mail with forged links", before.forged_twins, after.forged_twins),
         ("phishing that the model knows", before.known_phishing, after.known_phishing),
         ("legitimate mail that it knows", before.known_legitimate, after.known_legitimate),
     ):

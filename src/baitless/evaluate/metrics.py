@@ -78,6 +78,11 @@ def _allowed(share: float, total: int) -> int:
     return min(math.floor(share * total + 1e-9), total - 1)
 
 
+def needed_for(false_alarm_rate: float) -> int:
+    """The fewest legitimate messages among which that rate can be seen."""
+    return math.ceil(1 / false_alarm_rate - 1e-9)
+
+
 def threshold_at(legitimate: ArrayLike, false_alarm_rate: float) -> float:
     """The lowest score that at most `false_alarm_rate` of the `legitimate` scores lie strictly above."""
     descending = np.sort(np.asarray(legitimate, float))[::-1]
@@ -90,7 +95,7 @@ def recall_at(phishing: ArrayLike, legitimate: ArrayLike, false_alarm_rate: floa
     The interval covers the sampling of both classes: where the threshold falls matters more than the count above it.
     """
     caught, clean = np.sort(np.asarray(phishing, float)), np.sort(np.asarray(legitimate, float))[::-1]
-    needed = math.ceil(1 / false_alarm_rate - 1e-9)
+    needed = needed_for(false_alarm_rate)
     if not len(caught):
         return Recall(false_alarm_rate=false_alarm_rate, note="no phishing")
     if len(clean) < needed:

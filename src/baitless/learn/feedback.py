@@ -9,15 +9,13 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
 
 from baitless.errors import BaitlessError
+from baitless.scan.site import Label
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"BAIT")
 _LOCK_WAIT_S = 10
-
-Label = Literal["phishing", "legitimate"]
 
 _SCHEMA = """
 CREATE TABLE corrections (

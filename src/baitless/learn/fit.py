@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from baitless.scan.site import Floats
 
 FOLDS = 5
-PENALTIES = (3.0, 0.3, 0.03)
+# Fixed, since cross-validation picks one too weak: it sees only known phishing, and new phishing is what suffers.
+PENALTY = 0.3
 _MAX_STEPS = 30
 # Cues are 0 or 1 and some hardly ever fire. Dividing by their tiny spread would let one message set a weight.
 _LEAST_SPREAD = 0.25
@@ -18,6 +19,7 @@ _LEAST_SPREAD = 0.25
 class Problem:
     """Row i wants `signs[i] * (shift - bounds[i]) >= 0`, and pays `weights[i]` times the square of any shortfall."""
 
+    logits: Floats
     features: Floats
     signs: Floats
     bounds: Floats
@@ -27,7 +29,7 @@ class Problem:
 
 @dataclass(frozen=True, kw_only=True)
 class Fit:
-    """`held_out` is each row's shift under a fit that did not see its fold."""
+    """`weights` and `bias` are a SiteLayer's. `held_out` is each row's shift under a fit that did not see its fold."""
 
     weights: Floats
     bias: float
@@ -35,41 +37,37 @@ class Fit:
 
 
 def fit(problem: Problem) -> Fit:
-    """Fit with the penalty that does best on held-out folds."""
     spread = problem.features.std(axis=0)
-    mean, scale = problem.features.mean(axis=0), np.maximum(spread, _LEAST_SPREAD * (np.median(spread) or 1.0))
-    rows = np.column_stack([(problem.features - mean) / scale, np.ones(len(problem.features))]).astype(np.float64)
-
-    def cross_validate(penalty: float) -> Floats:
-        shifts = np.zeros(len(rows))
-        for fold in np.unique(problem.folds):
-            left_out = problem.folds == fold
-            shifts[left_out] = rows[left_out] @ _solve(rows, problem, problem.weights * ~left_out, penalty)
-        return shifts
-
-    tried = {penalty: cross_validate(penalty) for penalty in PENALTIES}
-    best = min(tried, key=lambda penalty: problem.weights @ _shortfall(problem, tried[penalty]) ** 2)
-    solution = _solve(rows, problem, problem.weights, best)
+    # The logit keeps its own unit, which makes it cheaper to lean on than any one feature.
+    scale = np.concatenate([[1.0], np.maximum(spread, _LEAST_SPREAD * (np.median(spread) or 1.0))])
+    inputs = np.column_stack([problem.logits, problem.features]).astype(np.float64)
+    mean = inputs.mean(axis=0)
+    rows = np.column_stack([(inputs - mean) / scale, np.ones(len(inputs))])
+    held_out = np.zeros(len(rows))
+    for fold in np.unique(problem.folds):
+        left_out = problem.folds == fold
+        held_out[left_out] = rows[left_out] @ _solve(rows, problem, problem.weights * ~left_out)
+    solution = _solve(rows, problem, problem.weights)
     weights = solution[:-1] / scale
-    return Fit(weights=weights, bias=float(solution[-1] - mean @ weights), held_out=tried[best])
+    return Fit(weights=weights, bias=float(solution[-1] - mean @ weights), held_out=held_out)
 
 
 def _shortfall(problem: Problem, shifts: Floats) -> Floats:
     return np.maximum(problem.signs * (problem.bounds - shifts), 0)
 
 
-def _solve(rows: Floats, problem: Problem, weights: Floats, penalty: float) -> Floats:
+def _solve(rows: Floats, problem: Problem, weights: Floats) -> Floats:
     """Newton's method: ridge regression on the rows that fall short, until the same rows do."""
 
     def cost(solution: Floats) -> float:
-        return float(weights @ _shortfall(problem, rows @ solution) ** 2 + penalty * solution @ solution)
+        return float(weights @ _shortfall(problem, rows @ solution) ** 2 + PENALTY * solution @ solution)
 
     solution: Floats = np.zeros(rows.shape[1])
     for _ in range(_MAX_STEPS):
         active = (problem.signs * (problem.bounds - rows @ solution) >= 0) & (weights > 0)
         roots = np.sqrt(weights[active])
         scaled = rows[active] * roots[:, None]
-        curvature = scaled.T @ scaled + penalty * np.eye(rows.shape[1])
+        curvature = scaled.T @ scaled + PENALTY * np.eye(rows.shape[1])
         step = np.linalg.solve(curvature, scaled.T @ (roots * problem.bounds[active])) - solution
         before = cost(solution)
         solution = min((solution + step / 2**halvings for halvings in range(6)), key=cost)

@@ -12,7 +12,7 @@ from baitless.mail.reader import UnreadableError
 from baitless.mail.sources import Item
 from baitless.scan.detector import Assessment
 from baitless.scan.scanner import MAX_ATTACHED_MESSAGES, Scanner
-from baitless.scan.site import Floats, content_digest
+from baitless.scan.site import Floats, content_digest, routes_of
 
 _QUOTED_CHARACTERS = 100
 
@@ -36,9 +36,10 @@ class Observed:
     digest: bytes
     sender: str
     subject: str
+    routes: list[bytes]
     view: View
     twin: View | None
-    """The same legitimate message with every link leading to a stranger."""
+    """The same legitimate message with every link leading to a stranger, unless its own links look no different."""
 
 
 def forge(message: Message, chance: Random) -> Message:
@@ -55,6 +56,10 @@ def _start_worker(model: Path) -> None:
     _scanner = Scanner(model, device="cpu")
 
 
+def _codes(assessment: Assessment) -> set[str]:
+    return {cue.code for cue in assessment.rendered.cues}
+
+
 def _observe(item: Item) -> Observed | str:
     try:
         message = item.read()
@@ -64,14 +69,16 @@ def _observe(item: Item) -> Observed | str:
     parts = [message, *message.attached_messages[:MAX_ATTACHED_MESSAGES]]
     assessment, worst = max(((_scanner.assess(part), part) for part in parts), key=lambda pair: pair[0].logit)
     digest, phishing = content_digest(message), item.label == "phishing"
+    twin = _scanner.assess(forge(worst, Random(digest))) if worst.links and not phishing else None
     return Observed(
         id=item.source,
         phishing=phishing,
         digest=digest,
         sender=worst.from_address.lower(),
         subject=" ".join((message.subject or message.text)[:_QUOTED_CHARACTERS].split()),
+        routes=routes_of(worst),
         view=View.of(assessment),
-        twin=View.of(_scanner.assess(forge(worst, Random(digest)))) if worst.links and not phishing else None,
+        twin=View.of(twin) if twin and _codes(twin) - _codes(assessment) else None,
     )
 
 

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from baitless.learn.fit import FOLDS, Problem
 from baitless.learn.observe import Observed
 from baitless.scan.site import Floats, Knowledge
-from baitless.text.domains import domain_of
+from baitless.text.domains import domain_of_address
 
 # How far past the threshold, in logits, the site's mail is asked to lie.
 _MARGIN = 3.0
-# A twin that the base model scores no higher than this above the real message differs from it in nothing that counts.
-_TWIN_RISE = 1.0
+# Even easy mail is pulled down this far, so that every message shows what the site's mail is like.
+_PULL = 4.0
 # With fewer messages than this, a kind of mail has a say in proportion to its number.
 _FULL_SAY_MESSAGES = 100
 
@@ -29,7 +29,7 @@ class Kind(IntEnum):
     KNOWN_LEGITIMATE = 4
 
 
-_SAY = {Kind.LEGITIMATE: 1.0, Kind.REPORTED: 1.0, Kind.TWIN: 1.0, Kind.KNOWN_PHISHING: 3.0, Kind.KNOWN_LEGITIMATE: 1.0}
+_SAY = {Kind.LEGITIMATE: 1.0, Kind.REPORTED: 1.0, Kind.TWIN: 0.3, Kind.KNOWN_PHISHING: 3.0, Kind.KNOWN_LEGITIMATE: 1.0}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,15 +43,11 @@ class Rows:
     weights: Floats
 
     @classmethod
-    def of(cls, mail: Sequence[Observed], knowledge: Knowledge, suspicious_logit: float) -> "Rows":
-        senders = sender_groups(mail)
+    def of(cls, mail: Sequence[Observed], knowledge: Knowledge) -> "Rows":
+        senders = _sender_groups(mail)
         sizes, fold_of = Counter(senders), _deal(senders)
         site = [(Kind(each.phishing), each.view, sender) for each, sender in zip(mail, senders, strict=True)]
-        site += [
-            (Kind.TWIN, each.twin, sender)
-            for each, sender in zip(mail, senders, strict=True)
-            if each.twin and each.twin.logit >= max(each.view.logit + _TWIN_RISE, suspicious_logit)
-        ]
+        site += [(Kind.TWIN, each.twin, sender) for each, sender in zip(mail, senders, strict=True) if each.twin]
         known = len(knowledge.logits)
         known_kinds = np.where(knowledge.phishing, Kind.KNOWN_PHISHING, Kind.KNOWN_LEGITIMATE)
         return cls(
@@ -67,12 +63,13 @@ class Rows:
         """The site's mail moves clear of the threshold. No phishing may sink, and no known legitimate mail rise far."""
         rising = np.isin(self.kinds, (Kind.REPORTED, Kind.TWIN, Kind.KNOWN_PHISHING))
         legitimate = self.logits[self.kinds == Kind.LEGITIMATE]
-        floor = min(phishing_logit - _MARGIN, float(np.median(legitimate)) if len(legitimate) else np.inf)
+        clear = phishing_logit - _MARGIN
+        floor = min(clear, float(np.median(legitimate)) - _PULL) if len(legitimate) else clear
         bounds = np.select(
             [self.kinds == Kind.LEGITIMATE, self.kinds == Kind.KNOWN_LEGITIMATE, self.kinds == Kind.REPORTED],
             [
                 floor - self.logits,
-                np.maximum(floor - self.logits, 0),
+                np.maximum(clear - _PULL - self.logits, 0),
                 np.maximum(phishing_logit + _MARGIN - self.logits, 0),
             ],
         )
@@ -81,12 +78,14 @@ class Rows:
             if (chosen := self.kinds == kind).any():
                 weights[chosen] *= say * min(1, chosen.sum() / _FULL_SAY_MESSAGES) / weights[chosen].sum()
         signs = np.where(rising, 1.0, -1.0)
-        return Problem(features=self.features, signs=signs, bounds=bounds, weights=weights, folds=self.folds)
+        return Problem(
+            logits=self.logits, features=self.features, signs=signs, bounds=bounds, weights=weights, folds=self.folds
+        )
 
 
-def sender_groups(mail: Sequence[Observed]) -> list[str]:
+def _sender_groups(mail: Sequence[Observed]) -> list[str]:
     """Each message's sending domain. Free mail, and a domain too big for one fold, go by address instead."""
-    domains = [domain_of(each.sender.rpartition("@")[2]) for each in mail]
+    domains = [domain_of_address(each.sender) for each in mail]
     sizes = Counter(domain.site for domain in domains)
     return [
         (each.sender if domain.is_free_mail or sizes[domain.site] > len(mail) / FOLDS else domain.site)

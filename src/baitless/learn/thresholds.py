@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from baitless.bundle import Thresholds
-from baitless.evaluate.metrics import Rate, rate, threshold_at
+from baitless.evaluate.metrics import Rate, needed_for, rate, threshold_at
 from baitless.learn.rows import Kind
 from baitless.scan.scanner import score_of
 from baitless.scan.site import Floats
@@ -18,7 +18,6 @@ MOST_STILL_FLAGGED = 0.25
 _PROTECTED = {
     Kind.KNOWN_PHISHING: ("known_phishing", 0.01),
     Kind.REPORTED: ("reported_phishing", 0.05),
-    Kind.TWIN: ("forged_twins", 0.05),
 }
 _FEWEST_TO_JUDGE = 10
 
@@ -32,7 +31,6 @@ class Performance:
     thresholds: Thresholds
     false_alarms: Rate | None
     reported_phishing: Rate | None
-    forged_twins: Rate | None
     known_phishing: Rate | None
     known_legitimate: Rate | None
 
@@ -47,7 +45,6 @@ def performance(kinds: Kinds, scores: Floats, thresholds: Thresholds) -> Perform
         thresholds=thresholds,
         false_alarms=flagged[Kind.LEGITIMATE],
         reported_phishing=flagged[Kind.REPORTED],
-        forged_twins=flagged[Kind.TWIN],
         known_phishing=flagged[Kind.KNOWN_PHISHING],
         known_legitimate=flagged[Kind.KNOWN_LEGITIMATE],
     )
@@ -56,10 +53,10 @@ def performance(kinds: Kinds, scores: Floats, thresholds: Thresholds) -> Perform
 def choose(kinds: Kinds, scores: Floats, before: Performance, false_alarm_rate: float) -> tuple[Thresholds, list[str]]:
     """Thresholds for held-out `scores`, and notes on whatever kept them from giving `false_alarm_rate`."""
     legitimate, notes = scores[kinds == Kind.LEGITIMATE], []
-    if len(legitimate) * false_alarm_rate < 1 - 1e-9:
+    if len(legitimate) < needed_for(false_alarm_rate):
         return before.thresholds, [
             f"The thresholds stay as they were: setting them for {false_alarm_rate:.2%} false alarms takes "
-            f"{np.ceil(1 / false_alarm_rate - 1e-9):,.0f} legitimate messages, and there are {len(legitimate):,}."
+            f"{needed_for(false_alarm_rate):,} legitimate messages, and there are {len(legitimate):,}."
         ]
     # One mailbox may hold only easy mail. What would be safe for it alone would flag the first receipt that arrives.
     known = scores[kinds == Kind.KNOWN_LEGITIMATE]

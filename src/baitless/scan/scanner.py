@@ -147,7 +147,10 @@ class Scanner:
     def _conclude(self, family: Sequence[Message], assessments: Sequence[Assessment], explain: bool) -> Explanation:
         """`family` is a message, those attached to it, and perhaps the message again with its hidden text shown."""
         message, site = family[0], self._site
-        logits = [site.adjust(each.logit, each.features) if site else each.logit for each in assessments]
+        logits = [
+            site.adjust(each.logit, each.features, member) if site else each.logit
+            for member, each in zip(family, assessments, strict=True)
+        ]
         worst = logits.index(max(logits))
         score = score_of(logits[worst])
         outcome = self._outcome(score)

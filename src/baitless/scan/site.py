@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from baitless.bundle import Bundle
 from baitless.errors import BundleError
 from baitless.mail.message import Message
+from baitless.text.domains import domain_of, domain_of_address
 
 FORMAT_VERSION = 1
 SITE_LAYER = "site.safetensors"
@@ -24,6 +25,7 @@ _LEVELS = 255
 Label = Literal["phishing", "legitimate"]
 Floats = NDArray[np.floating[Any]]
 _LABELS: tuple[Label, ...] = ("phishing", "legitimate")
+_NUMBERS = ("bias", "base_threshold", "threshold")
 
 
 def content_digest(message: Message) -> bytes:
@@ -35,15 +37,33 @@ def content_digest(message: Message) -> bytes:
         [[attachment.name, attachment.type] for attachment in message.attachments],
         [content_digest(attached).hex() for attached in message.attached_messages],
     ]
-    return hashlib.sha256(json.dumps(content).encode()).digest()[:_DIGEST_BYTES]
+    return _digest(content)
 
 
-@dataclass(frozen=True)
+def routes_of(message: Message) -> list[bytes]:
+    """Hashes of the sender's domain paired first with itself, then with each domain that the message links to."""
+    sender = domain_of_address(message.from_address).site
+    targets = dict.fromkeys([sender, *(domain_of(link.host).site for link in message.links)]) if sender else ()
+    return [_digest([sender, target]) for target in targets]
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.sha256(json.dumps(value).encode()).digest()[:_DIGEST_BYTES]
+
+
+@dataclass(frozen=True, kw_only=True)
 class SiteLayer:
-    """A linear term added to the base model's logit, and the verdicts of corrected messages by `content_digest`."""
+    """A linear change to the base model's logit, and the verdicts of corrected messages by `content_digest`."""
 
     weights: Floats
-    bias: float
+    """One for the logit itself, then one for each feature."""
+    bias: float = 0.0
+    routes: frozenset[bytes] = frozenset()
+    """The `routes_of` the legitimate mail that was learned."""
+    base_threshold: float
+    """The logit from which the base model says phishing."""
+    threshold: float
+    """The same for the adjusted logit."""
     corrections: Mapping[bytes, Label] = field(default_factory=dict)
 
     @classmethod
@@ -51,23 +71,38 @@ class SiteLayer:
         """None for a bundle that has learned no site's mail."""
         if SITE_LAYER not in bundle:
             return None
-        stored = _unpack(bundle, SITE_LAYER, {"weights", "bias", *_LABELS})
-        corrections = {digest.tobytes(): label for label in _LABELS for digest in stored[label]}
-        return cls(stored["weights"], float(stored["bias"][0]), corrections)
+        stored = _unpack(bundle, SITE_LAYER, {"weights", "routes", *_NUMBERS, *_LABELS})
+        return cls(
+            weights=stored["weights"],
+            routes=frozenset(digest.tobytes() for digest in stored["routes"]),
+            corrections={digest.tobytes(): label for label in _LABELS for digest in stored[label]},
+            **{name: float(stored[name][0]) for name in _NUMBERS},
+        )
 
     def to_bytes(self) -> bytes:
-        tensors: dict[str, NDArray[Any]] = {"weights": self.weights.astype(np.float64), "bias": np.array([self.bias])}
+        digests: dict[str, Iterable[bytes]] = {"routes": self.routes}
         for label in _LABELS:
-            digests = b"".join(sorted(digest for digest, given in self.corrections.items() if given == label))
-            tensors[label] = np.frombuffer(digests, np.uint8).reshape(-1, _DIGEST_BYTES)
+            digests[label] = [digest for digest, given in self.corrections.items() if given == label]
+        tensors: dict[str, NDArray[Any]] = {"weights": self.weights.astype(np.float64)}
+        tensors |= {name: np.array([getattr(self, name)], np.float64) for name in _NUMBERS}
+        for name, values in digests.items():
+            tensors[name] = np.frombuffer(b"".join(sorted(values)), np.uint8).reshape(-1, _DIGEST_BYTES)
         return _pack(tensors)
 
-    def shift(self, features: Floats) -> Floats:
-        """What is added to the logit of each row of `features` [..., d]."""
-        return np.asarray(features @ self.weights + self.bias)
+    def shift(self, logits: Floats | float, features: Floats) -> Floats:
+        """What is added to each of `logits` [...], given its `features` [..., d]."""
+        return np.asarray(logits * self.weights[0] + features @ self.weights[1:] + self.bias)
 
-    def adjust(self, logit: float, features: Floats) -> float:
-        return logit + float(self.shift(features))
+    def adjust(self, logit: float, features: Floats, message: Message) -> float:
+        """The site's logit. A known sender is no free pass: with a link that it never used, phishing stays phishing."""
+        if len(features) + 1 != len(self.weights):
+            raise BundleError(f"the bundle is damaged: {SITE_LAYER} was fitted on another model")
+        adjusted = logit + float(self.shift(logit, features))
+        if logit >= self.base_threshold:
+            known = [route in self.routes for route in routes_of(message)]
+            if known and known[0] and not all(known):
+                return max(adjusted, self.threshold + logit - self.base_threshold)
+        return adjusted
 
     def correction(self, message: Message) -> Label | None:
         """The verdict that a person gave this very message, if any."""

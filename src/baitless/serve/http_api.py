@@ -16,7 +16,8 @@ from starlette.requests import ClientDisconnect
 
 from baitless import __version__
 from baitless.errors import InputError
-from baitless.learn.feedback import FeedbackError, Label
+from baitless.learn.feedback import FeedbackError
+from baitless.scan.site import Label
 from baitless.serve import metrics
 from baitless.serve.config import is_loopback
 from baitless.serve.pool import ScanFailedError

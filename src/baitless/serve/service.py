@@ -6,7 +6,8 @@ import time
 from typing import Any
 
 from baitless.errors import InputError
-from baitless.learn.feedback import FeedbackStore, Label
+from baitless.learn.feedback import FeedbackStore
+from baitless.scan.site import Label
 from baitless.serve.config import ServeConfig
 from baitless.serve.metrics import Metrics
 from baitless.serve.pool import BusyError, ScanFailedError, WorkerPool

@@ -7,7 +7,8 @@ import zlib
 from enum import IntEnum
 
 from baitless.errors import InputError
-from baitless.learn.feedback import FeedbackError, Label
+from baitless.learn.feedback import FeedbackError
+from baitless.scan.site import Label
 from baitless.serve import tags
 from baitless.serve.connections import Client
 from baitless.serve.pool import ScanFailedError
