@@ -100,7 +100,6 @@ def test_everything_is_fetched_labelled_and_ready_to_build(site, tmp_path):
     requests = len(site.starts)
     assert CliRunner().invoke(app, command).stdout == result.stdout
     assert len(site.starts) == requests
-    pytest.importorskip("rensa")
     build = ["corpus", "build", str(tmp_path / "mail"), "--out", str(tmp_path / "corpus"), "--jobs", "1"]
     assert f"of {counts.total()} messages" in CliRunner().invoke(app, build).stdout
 
