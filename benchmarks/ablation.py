@@ -24,10 +24,11 @@ from baitless.train.run_folder import STAGES, STATE, RunFolder
 
 RECIPE = Path(__file__).resolve().parents[1] / "recipes" / "bundled.toml"
 PRETRAINING = ("corpus", "tokenizer", "pack", "pretrain")
+SMALL = "small", ["compute.micro_batch=128", "pretrain.epochs=5", "pretrain.evaluations=1"]
 BASES = {
-    "small": ("small", ["compute.micro_batch=128"]),
-    "without-pot": ("small", ["compute.micro_batch=128"]),
-    "large": ("large", ["compute.micro_batch=16", "pretrain.epochs=0.7", "pretrain.evaluations=2"]),
+    "small": SMALL,
+    "without-pot": SMALL,
+    "large": ("large", ["compute.micro_batch=16", "pretrain.epochs=0.6", "pretrain.evaluations=1"]),
 }
 NO_AUGMENTATION = tuple(f"examples.{name}=0" for name in ("vary_headers", "drop_fields", "drop_words", "filler"))
 
@@ -53,9 +54,9 @@ CHAINS = [
     [Row("no MLM pre-training", ("pretrain.epochs=0",), redo="pack")],
     [Row("no model-written mail", ("examples.synthetic=false",))],
     [Row("no cues", ("examples.cues=false",))],
-    [Row("no twins", ("examples.twins=0",))],
-    [Row("no other augmentation", NO_AUGMENTATION)],
-    [Row("no balancing", ("examples.balance=false",))],
+    [Row("no forged twins", ("examples.twins=0",))],
+    [Row("no honest twins", ("examples.honest_twins=0",))],
+    [Row("no balancing or other augmentation", ("examples.balance=false", *NO_AUGMENTATION))],
 ]
 
 
@@ -85,11 +86,13 @@ def figures(model, mail):
     finally:
         apart.rename(model)
     raw, text = (result.by_form[form] for form in ("raw mail", "text only"))
+    alarms = {name: source.at_threshold["phishing"].false_alarms for name, source in result.by_source.items()}
     return {
         "raw_recall_at_1_percent": raw.recall_at["1%"].value,
         "raw_recall": raw.at_threshold["phishing"].recall.value,
         "text_only_recall": text.at_threshold["phishing"].recall.value,
-        "false_alarms": result.overall.at_threshold["phishing"].false_alarms.value,
+        "text_only_recall_at_1_percent": text.recall_at["1%"].value,
+        **{f"false_alarms_{name}": rate.count for name, rate in alarms.items() if rate},
     }
 
 
@@ -103,6 +106,7 @@ def run_chain(given, chain, seed):
             f"examples.count={given.examples}",
             "bundle.fp32_weights=true",
             "compute.jobs=1",
+            "finetune.evaluations=1",
         )
         results[row.name] = figures(
             train_from(given, row.base, folder, (*shared, *row.overrides), redo=redo), given.mail
@@ -113,6 +117,7 @@ def run_chain(given, chain, seed):
 
 def pretrain(given, base):
     train_from(given, base, given.work / base, stages=PRETRAINING)
+    return base
 
 
 def main():
@@ -130,8 +135,13 @@ def main():
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="4")
     table = {row.name: [] for chain in CHAINS for row in chain}
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
-        list(pool.map(pretrain, [given] * len(BASES), BASES))
-        runs = [pool.submit(run_chain, given, chain, seed) for chain in CHAINS for seed in range(given.seeds)]
+        runs = [
+            pool.submit(run_chain, given, chain, seed)
+            for pretrained in as_completed([pool.submit(pretrain, given, base) for base in BASES])
+            for seed in range(given.seeds)
+            for chain in CHAINS
+            if chain[0].base == pretrained.result()
+        ]
         for finished in as_completed(runs):
             if error := finished.exception():
                 print("a row failed:", repr(error))
