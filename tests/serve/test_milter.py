@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from serve.sample_mail import FORGED_HEADERS, PHISH, PLAIN, RICH, mail
 from serve_harness import MilterClient, added_headers, connect, read_to_end
 
+from baitless.scan.policy import TEST_STRING
+
 
 def verdict_of(answer):
     assert answer[-1] == (b"c", b"")
@@ -30,6 +32,14 @@ def test_messages_on_one_connection_do_not_mix(server):
         client.socket.sendall(client.packet(b"A"))
         answer = client.send_message(PLAIN)
         assert (verdict_of(answer), deleted_headers(answer)) == ("legitimate", [])
+
+
+def test_packets_may_be_cut_anywhere(server):
+    with closing(MilterClient(server.addresses["milter"])) as client:
+        packets = ((b"L", b"Subject\0 Test\0"), (b"N", b""), (b"B", TEST_STRING.encode()))
+        for byte in b"".join(client.packet(*each) for each in packets):
+            client.socket.sendall(bytes([byte]))
+        assert verdict_of(client.end_message()) == "phishing"
 
 
 def test_version_2_with_no_options_gives_the_same_headers(server):

@@ -79,6 +79,14 @@ def test_slow_clients_lose_their_places_and_then_their_connections(tiny_bundle):
         assert server.http("POST", "/v1/scan", PHISH)[0] == 200
         assert added_headers(server.milter(PHISH))["X-Baitless-Verdict"] == "phishing"
         assert [read_to_end(connection) for connection in slow] == [b""] * 9
+
+        # A mail server may pause between packets for longer than it may take over one, however steadily it drips.
+        patient, dripping = (stack.enter_context(closing(MilterClient(server.addresses["milter"]))) for _ in range(2))
+        patient.begin_message(PHISH)
+        dripping.socket.sendall((2**20).to_bytes(4))
+        with pytest.raises(ConnectionError):
+            wait_until(lambda: dripping.socket.sendall(b"B"))
+        assert added_headers(patient.end_message())["X-Baitless-Verdict"] == "phishing"
         assert "Traceback" not in server.log
 
 

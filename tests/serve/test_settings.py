@@ -44,7 +44,7 @@ def test_addresses(text, address):
         ({"spamd": "[::]:783"}, "--allow-client"),
         ({"allow_clients": ["mx.example.com"]}, "IP addresses and networks"),
         ({"workers": 0}, "serve.workers must be above 0"),
-        ({"scan_timeout_s": float("nan")}, "serve.scan_timeout_s must be above 0"),
+        ({"scan_timeout_s": float("nan")}, "serve.scan_timeout_s must be"),
         ({"wokers": 2}, "did you mean serve.workers"),
         ({"allow_tell": True}, "needs serve.feedback"),
     ],

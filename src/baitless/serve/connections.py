@@ -129,8 +129,9 @@ class Client:
     async def send(self, seconds: float, data: bytes) -> None:
         self._writer.write(data)
         self.waiting_for_client = True
-        async with asyncio.timeout(seconds):
-            await self._writer.drain()
+        if self._writer.transport.get_write_buffer_size():
+            async with asyncio.timeout(seconds):
+                await self._writer.drain()
 
     async def discard_input(self, seconds: float) -> None:
         """Read until the client closes. Closing on unread bytes resets the connection, and it would miss our answer."""

@@ -5,8 +5,9 @@ import re
 import struct
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import IntFlag
+from enum import IntEnum
 
 from baitless.serve import tags
 from baitless.serve.connections import Client
@@ -22,13 +23,13 @@ _MAX_PACKET_BYTES = 2**20 + 1
 _OWN_HEADERS = {name.lower().encode(): name for name in tags.OWN_HEADERS}
 
 
-class _Action(IntFlag):
+class _Action(IntEnum):
     ADD_HEADERS = 0x01
     CHANGE_HEADERS = 0x10
     QUARANTINE = 0x20
 
 
-class _Option(IntFlag):
+class _Option(IntEnum):
     """The steps that we ask the mail server to skip, or to send without waiting for a reply."""
 
     NO_CONNECT = 0x1
@@ -88,7 +89,7 @@ class _Session:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._version = 0
-        self._options = _Option(0)
+        self._options = 0
         self._forget_mail()
 
     async def answer(self, command: int, data: bytes) -> bytes:
@@ -135,7 +136,7 @@ class _Session:
         if version < _OLDEST_VERSION or offered_actions & actions != actions:
             raise _ProtocolError("it does not offer the actions that we need; set milter_protocol = 6")
         self._version = min(version, _NEWEST_VERSION)
-        self._options = _Option(offered_options & sum(_Option))
+        self._options = offered_options & sum(_Option)
         return _packet(b"O", self._version, actions, self._options)
 
     def _read_macros(self, data: bytes) -> None:
@@ -148,7 +149,7 @@ class _Session:
         name, _, value = data.removesuffix(b"\0").partition(b"\0")
         if own := _OWN_HEADERS.get(name.strip().lower()):
             self._mail.forged[own] += 1
-        separator = b":" if _Option.LEADING_SPACE in self._options else b": "
+        separator = b":" if self._options & _Option.LEADING_SPACE else b": "
         self._mail.add(name + separator + value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b"\r\n")
 
     async def _decide(self, mail: _Mail) -> bytes:
@@ -172,7 +173,7 @@ class _Session:
     def _header_changes(self, mail: _Mail, verdict: Verdict) -> bytes:
         # From the last copy to the first, since mail servers differ on whether a deletion renumbers the rest.
         packets = [_packet(b"m", nth, name, "") for name, count in mail.forged.items() for nth in range(count, 0, -1)]
-        space = " " if _Option.LEADING_SPACE in self._options else ""
+        space = " " if self._options & _Option.LEADING_SPACE else ""
         headers = tags.own_headers(verdict)
         if self._version > _OLDEST_VERSION:
             packets += [_packet(b"i", 0, name, space + value) for name, value in reversed(headers)]
@@ -181,23 +182,39 @@ class _Session:
         return b"".join(packets)
 
 
+def _take_packets(buffer: bytearray) -> Iterator[tuple[int, bytes]]:
+    """Remove each whole packet from `buffer`, and give its command and data."""
+    while len(buffer) >= 4:
+        length = int.from_bytes(buffer[:4])
+        if not 0 < length <= _MAX_PACKET_BYTES:
+            raise _ProtocolError("it sent a packet of an impossible length")
+        if len(buffer) < 4 + length:
+            return
+        packet = buffer[4], bytes(buffer[5 : 4 + length])
+        del buffer[: 4 + length]
+        yield packet
+
+
 async def converse(service: Service, client: Client) -> None:
     """Follow one SMTP session, which may hold many messages."""
-    config, session = service.config, _Session(service)
-    # Once negotiated, the mail server is silent for as long as its own client takes to send.
-    silence_s = config.read_timeout_s
+    config, session, buffer = service.config, _Session(service), bytearray()
+    due = time.monotonic() + config.read_timeout_s
     try:
-        while True:
-            length = int.from_bytes(await client.deadline(silence_s, client.reader.readexactly(4)))
-            if not 0 < length <= _MAX_PACKET_BYTES:
-                raise _ProtocolError("it sent a packet of an impossible length")
-            packet = await client.deadline(config.read_timeout_s, client.reader.readexactly(length))
-            if packet[0] == _QUIT:
-                return
+        # Every header is a packet, and a read with a deadline for each would cost more than all else here.
+        while chunk := await client.deadline(due - time.monotonic(), client.reader.read(_MAX_PACKET_BYTES)):
+            same_packet = bool(buffer)
+            buffer += chunk
             client.idle_since = None
-            if answer := await session.answer(packet[0], packet[1:]):
-                await client.send(config.read_timeout_s, answer)
-            client.idle_since = None if session.in_transaction else time.monotonic()
-            silence_s = config.milter_idle_timeout_s
+            for command, data in _take_packets(buffer):
+                same_packet = False
+                if command == _QUIT:
+                    return
+                if answer := await session.answer(command, data):
+                    await client.send(config.read_timeout_s, answer)
+            now = time.monotonic()
+            client.idle_since = None if session.in_transaction else now
+            # Between packets, the mail server is silent for as long as its own client takes to send.
+            if not same_packet:
+                due = now + (config.read_timeout_s if buffer else config.milter_idle_timeout_s)
     except _ProtocolError as error:
         log.warning("milter closed a connection: %s", error)
