@@ -214,6 +214,13 @@ def test_scan_flags_and_moves_only_on_request_and_deletes_nothing(account, tiny_
     assert int(account.client.select("INBOX", readonly=True)[1][0]) == 3 - sum(caught)
 
 
+def test_learn_reads_a_folder_and_changes_nothing(account, tiny_bundle, tmp_path):
+    options = ["--model", str(tiny_bundle), "--out", str(tmp_path), "--json", "--jobs", "1"]
+    result = CliRunner().invoke(app, ["learn", "--legitimate", f"{account.url}/INBOX?UNDELETED", *options])
+    assert json.loads(result.stdout)["before"]["false_alarms"]["total"] == 2
+    assert flags_in(account, "INBOX") == [set(), set(), {r"\Deleted"}]
+
+
 def test_moving_leaves_what_another_client_marked_as_deleted(account):
     assert ImapActions(account.url, move_to="Held").apply([f"{account.url}/INBOX#1", "other.mbox#2"]) == 1
     assert (flags_in(account, "INBOX"), flags_in(account, "Held")) == ([set(), {r"\Deleted"}], [set()])

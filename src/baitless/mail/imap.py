@@ -73,14 +73,17 @@ class ImapAddress:
         return f"{self.scheme}://{quote(self.user, safe='@+')}@{self.host}{port}/{folder}"
 
 
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+
 def _wire_name(folder: str) -> str:
     """A folder's name in IMAP's modified UTF-7 (RFC 3501, 5.1.3), quoted."""
 
     def encoded(run: re.Match[str]) -> str:
         return f"&{base64.b64encode(run[0].encode('utf-16-be'), b'+,').decode().rstrip('=')}-"
 
-    name = re.sub("[^ -~]+", encoded, folder.replace("&", "&-"))
-    return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'
+    return _quoted(re.sub("[^ -~]+", encoded, folder.replace("&", "&-")))
 
 
 def _readable_name(name: str) -> str:
@@ -123,7 +126,7 @@ def _log_in(client: imaplib.IMAP4, address: ImapAddress, password: str, token: s
         if token or "AUTH=PLAIN" in client.capabilities:
             client.authenticate(mechanism, lambda _: next(answers, b""))
         elif (address.user + password).isascii() and password.isprintable():
-            client.login('"' + re.sub(r'["\\]', r"\\\g<0>", address.user) + '"', password)
+            client.login(_quoted(address.user), password)
         else:
             raise imaplib.IMAP4.error("it takes only ASCII names and passwords")
     except imaplib.IMAP4.error as error:
