@@ -1,47 +1,91 @@
-"""What `learn` gains on senders that it never saw.
+"""What `learn` gains on senders that it never saw, and how long it takes.
 
-    python benchmarks/site_learning.py ../shared/corpus/unseen [--model DIR] [--splits 5]
+    python benchmarks/site_learning.py MAIL [--model DIR] [--splits 5]
 
 The legitimate mail is split in two by sender domain. One half is learned, with no phishing, and the other half and all
-the phishing are scanned before and after. Each split is used both ways. Exits with 1 unless, over all of them, false
-alarms at 95% recall fall by a third and recall at the new threshold drops by under 2 points.
+the phishing are scanned before and after. So are twins: the learned messages, with their links leading where a real
+phish's does. Each split is used both ways. Then the command is timed on 5,000 messages, with all the cores.
+
+Exits with 1 unless, over all splits, false alarms at 95% recall fall by a third, recall at the new threshold drops by
+under 2 points on phishing and on twins, and the command takes under 5 minutes.
 """
 
 import argparse
+import itertools
 import random
+import re
+import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from baitless.bench.scoring import write_messages
 from baitless.evaluate.metrics import false_alarms_at
 from baitless.learn.run import learn
 from baitless.mail.message import Message
 from baitless.mail.sources import iter_items
 from baitless.scan.scanner import Scanner
-from baitless.text.domains import domain_of
+from baitless.text.domains import domain_of_address
 
 RECALL = 0.95
+MIN_FALL = 1 / 3
+MAX_LOSS_POINTS = 2
+TIMED_MESSAGES = 5000
+MAX_SECONDS = 300
+
+COLUMNS = ("alarms at 95% recall", "alarms at threshold", "phishing caught, %", "twins caught, %")
 
 
 def halves(legitimate: list[Message], seed: int) -> tuple[list[int], list[int]]:
     """Positions in `legitimate`. Domains go, in random order, to the smaller half."""
     domains = defaultdict(list)
     for position, message in enumerate(legitimate):
-        domains[domain_of(message.from_address.rpartition("@")[2].lower()).site].append(position)
+        domains[domain_of_address(message.from_address.lower()).site].append(position)
     both: tuple[list[int], list[int]] = ([], [])
     for domain in random.Random(seed).sample(sorted(domains), len(domains)):
         min(both, key=len).extend(domains[domain])
     return both
 
 
-def measure(scanner: Scanner, phishing: list[Message], legitimate: list[Message]) -> list[float]:
-    """False alarms at `RECALL`; then recall in points, and false alarms, at the scanner's threshold."""
-    caught, clean = (np.array([scanner.scan_message(each).score for each in mail]) for mail in (phishing, legitimate))
+def twins_of(legitimate: list[Message], phishing: list[Message]) -> list[Message]:
+    """One for each message that has a link."""
+    baits = itertools.cycle(message.links[0] for message in phishing if message.links)
+    return [
+        replace(message, links=tuple(replace(link, url=bait.url, host=bait.host) for link in message.links))
+        for message, bait in zip((each for each in legitimate if each.links), baits, strict=False)
+    ]
+
+
+def measure(scanner: Scanner, phishing: list[Message], legitimate: list[Message], twins: list[Message]) -> list[float]:
+    """A figure for each of `COLUMNS`."""
+    caught, clean, forged = (
+        np.array([scanner.scan_message(each).score for each in mail]) for mail in (phishing, legitimate, twins)
+    )
     threshold = scanner.thresholds.phishing
-    return [false_alarms_at(caught, clean, RECALL), 100 * (caught >= threshold).mean(), (clean >= threshold).sum()]
+    recalls = (100 * (scores >= threshold).mean() for scores in (caught, forged))
+    return [false_alarms_at(caught, clean, RECALL), (clean >= threshold).sum(), *recalls]
+
+
+def learning_seconds(raw: list[bytes], model: Path | None) -> float:
+    """The whole command. The mail is repeated, with numbered subjects so that no copy is dropped."""
+    copies = zip(range(TIMED_MESSAGES), itertools.cycle(raw))
+    numbered = [re.sub(rb"(?im)^Subject:", b"Subject: %d" % number, each, count=1) for number, each in copies]
+    with tempfile.TemporaryDirectory() as mail, tempfile.TemporaryDirectory() as out:
+        write_messages(numbered, Path(mail))
+        command = [sys.executable, "-m", "baitless", "learn", "--legitimate", mail, "--out", out]
+        started = time.perf_counter()
+        subprocess.run(command + (["--model", model] if model else []), stdout=subprocess.DEVNULL, check=True)
+        return time.perf_counter() - started
+
+
+def show(name: str, figures: np.ndarray, note: str = "") -> None:
+    cells = (f"{before:.1f} -> {after:.1f}".rjust(22) for before, after in figures.T)
+    print(f"{name:<10}{''.join(cells)}  {note}", flush=True)
 
 
 def main() -> None:
@@ -51,30 +95,28 @@ def main() -> None:
     parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
     items = list(iter_items(arguments.source))
-    own = [item for item in items if item.label == "legitimate"]
-    legitimate = [item.read() for item in own]
-    phishing = [item.read() for item in items if item.label == "phishing"]
+    raw = [item.content for item in items if item.label == "legitimate"]
+    legitimate, phishing = ([item.read() for item in items if item.label == it] for it in ("legitimate", "phishing"))
     base = Scanner(arguments.model, device="cpu", first_stage=False)
-    row = "{:>9} {:>7} {:>6}   {:>6.1f} -> {:<6.1f} {:>6.1f} -> {:<6.1f} {:>6.1f} -> {:<6.1f} {}"
-    print("    split learned  other   alarms at 95%    recall, %        alarms at the threshold")
+    print(f"{len(legitimate):,} legitimate messages, {len(phishing):,} phishing")
+    print("learned   " + "".join(name.rjust(22) for name in COLUMNS))
     results = []
     for seed in range(arguments.splits):
-        one, other = halves(legitimate, seed)
-        for learned, tested in ((one, other), (other, one)):
-            with tempfile.TemporaryDirectory() as scratch:
-                (mail := Path(scratch, "mail")).mkdir()
-                for position in learned:
-                    (mail / f"{position}.eml").write_bytes(own[position].content)
-                result = learn([mail], Path(scratch, "model"), model=arguments.model, jobs=1)
-                adapted = Scanner(result.folder, device="cpu") if result.folder else base
-                unseen = [legitimate[position] for position in tested]
-                results.append(np.array([measure(scanner, phishing, unseen) for scanner in (base, adapted)]).T.ravel())
-            print(row.format(seed, len(learned), len(tested), *results[-1], result.declined or ""), flush=True)
-    means = np.mean(results, axis=0)
-    print(row.format("mean", "", "", *means, ""))
-    fall, loss = 1 - means[1] / means[0] if means[0] else 0, means[2] - means[3]
-    print(f"False alarms at {RECALL:.0%} recall fall by {fall:.0%}; recall changes by {-loss:+.1f} points.")
-    sys.exit(bool(fall < 1 / 3 or loss >= 2))
+        for learned, tested in itertools.permutations(halves(legitimate, seed)):
+            own, other = ([legitimate[position] for position in half] for half in (learned, tested))
+            with tempfile.TemporaryDirectory() as mail, tempfile.TemporaryDirectory() as out:
+                write_messages([raw[position] for position in learned], Path(mail))
+                result = learn([mail], out, model=arguments.model, jobs=1)
+                scanners = (base, Scanner(result.folder, device="cpu") if result.folder else base)
+                results.append(np.array([measure(each, phishing, other, twins_of(own, phishing)) for each in scanners]))
+            show(str(len(learned)), results[-1], result.declined or "")
+    before, after = means = np.mean(results, axis=0)
+    show("mean", means)
+    fall, losses = 1 - after[0] / before[0] if before[0] else 0, (before - after)[2:]
+    print(f"False alarms at {RECALL:.0%} recall fall by {fall:.0%}; recall changes by {-losses[0]:+.1f} points.")
+    seconds = learning_seconds(raw, arguments.model)
+    print(f"Learning {TIMED_MESSAGES:,} messages takes {seconds:.0f} s.")
+    sys.exit(bool(fall < MIN_FALL or losses.max() >= MAX_LOSS_POINTS or seconds >= MAX_SECONDS))
 
 
 if __name__ == "__main__":
