@@ -15,6 +15,8 @@ _TOKEN = re.compile(
     re.S,
 )
 _USUAL = re.compile(r"""("[^"\\]*"|[\w .-]*+) ?<([\w.+-]+@[\w.-]+)>""")
+_NAME_SYNTAX = re.compile(r'\\(.)|"|<\s*>')
+_QUOTED_NAME = re.compile(r'"(?:[^"\\]|\\.)*+"(?=\s*<)')
 # Mailman's archives disguise addresses, in the list's language: "name at example.org (Full Name)".
 _ARCHIVED = re.compile(r"([\w.+=-]+) (?:at|en|em|à|a|bei|su|op) ([\w-]+(?:\.[\w-]+)+)(?: \((.*)\))?")
 
@@ -36,6 +38,8 @@ def _inside_brackets(content: str) -> str:
 
 def parse_mailbox(value: str) -> tuple[str, str]:
     """The display name and lower-case address of the first mailbox in `value`. Either may be empty."""
+    if not value:
+        return "", ""
     value = refang(value)
     if archived := _ARCHIVED.fullmatch(value):
         return _display_name(archived[3] or ""), _normal(f"{archived[1]}@{archived[2]}")
@@ -63,7 +67,7 @@ def parse_mailbox(value: str) -> tuple[str, str]:
 
 
 def _display_name(text: str) -> str:
-    text = re.sub(r'\\(.)|"|<\s*>', lambda match: match[1] or "", text).strip(" \t,;:")
+    text = _NAME_SYNTAX.sub(lambda match: match[1] or "", text).strip(" \t,;:")
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1]
     return one_line(decode_words(text)).strip("\"' ")
@@ -71,5 +75,4 @@ def _display_name(text: str) -> str:
 
 def parse_addresses(value: str) -> list[str]:
     """Every address in a list such as To, in lower case."""
-    outside_names = re.sub(r'"(?:[^"\\]|\\.)*+"(?=\s*<)', " ", refang(value))
-    return [_normal(address) for address in _ADDRESS.findall(outside_names)]
+    return [_normal(address) for address in _ADDRESS.findall(_QUOTED_NAME.sub(" ", refang(value)))]

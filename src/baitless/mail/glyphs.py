@@ -7,10 +7,11 @@ import unicodedata
 _NO_GLYPH = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u070f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f"
     "\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufff0-\ufffc\U0001bca0-\U0001bca3\U0001d173-\U0001d17a"
-    "\U000e0000-\U000e0fff]+"
+    "\U000e0000-\U000e0fff]"
 )
-_ASCII_CONTROLS = dict.fromkeys((*range(9), *range(14, 32), 127))
-_BLANK = re.compile("[\xa0\u1680\u2000-\u200a\u202f\u205f\u2800\u3000\u3164\uffa0]")
+_ASCII_CONTROLS = bytes((*range(9), *range(14, 32), 127))
+_PLAIN_ASCII = bytes((*range(9, 14), *range(32, 127)))
+_BLANK = re.compile("[\u1680\u2000-\u200a\u202f\u205f\u2800\u3000\u3164\uffa0]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _REVERSED = re.compile("\u202e([^\u202c\u202d\u202e\n]*)")
 _EMPTY_LINES = re.compile(r"\n\n\n+")
@@ -19,10 +20,18 @@ _EMPTY_LINES = re.compile(r"\n\n\n+")
 def visible(text: str) -> str:
     """`text` as it is drawn: composed, without invisible characters, and with right-to-left overrides applied."""
     if text.isascii():
-        return text.translate(_ASCII_CONTROLS)
-    if "\u202e" in text:
+        return text.encode().translate(None, _ASCII_CONTROLS).decode()
+    text = text.replace("\xa0", " ")
+    # Most mail is nearly all ASCII, and searching only the rest is many times faster than searching the whole.
+    rest = text.encode("utf-8", "surrogatepass").translate(None, _PLAIN_ASCII).decode("utf-8", "surrogatepass")
+    if "\u202e" in rest:
         text = _REVERSED.sub(lambda match: match[1][::-1], text)
-    text = without_surrogates(_BLANK.sub(" ", _NO_GLYPH.sub("", text)))
+    if _NO_GLYPH.search(rest):
+        text = _NO_GLYPH.sub("", text)
+    if _BLANK.search(rest):
+        text = _BLANK.sub(" ", text)
+    if _SURROGATE.search(rest):
+        text = without_surrogates(text)
     if unicodedata.is_normalized("NFC", text):
         return text
     # Normalising sorts each run of combining marks in quadratic time, so it is done a slice at a time.
@@ -37,10 +46,10 @@ def without_surrogates(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    return " ".join(visible(text).split())
+    return " ".join((text if text.isascii() and text.isprintable() else visible(text)).split())
 
 
 def tidy_lines(text: str) -> str:
     """Visible text with Unix line ends, no trailing spaces and at most one empty line in a row."""
-    lines = "\n".join([line.rstrip() for line in visible(text).splitlines()])
+    lines = "\n".join(map(str.rstrip, visible(text).splitlines()))
     return _EMPTY_LINES.sub("\n\n", lines).strip()

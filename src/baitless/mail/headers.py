@@ -78,6 +78,8 @@ def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
 
     Parameters stay undecoded bytes like all header values; RFC 2231 ones are joined and become UTF-8.
     """
+    if not value:
+        return "", {}
     main = _MAIN_VALUE.match(value)
     assert main is not None
     parameters: dict[str, str] = {}
@@ -86,7 +88,7 @@ def parse_parameters(value: str) -> tuple[str, dict[str, str]]:
     while match := _PARAMETER.search(value, position):
         name, position = match[1].lower(), match.end()
         if match[2] is not None:
-            text = re.sub(r'\\(["\\])', r"\1", match[2])
+            text = re.sub(r'\\(["\\])', r"\1", match[2]) if "\\" in match[2] else match[2]
         else:
             text = _NEXT_PARAMETER.split(match[3], maxsplit=1)[0]
             position = match.start(3) + len(text)

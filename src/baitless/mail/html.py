@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import pairwise
 
 from baitless.mail import limits
 from baitless.mail.draft import Draft
@@ -57,7 +58,7 @@ class _Target:
     origin: LinkOrigin
     element: Element | None = None
     seen: bool = False
-    texts: list[str] = field(default_factory=list)
+    text: str = ""
     image_text: str = ""
 
 
@@ -92,7 +93,7 @@ class _Page:
     def __init__(self, budget: limits.Budget) -> None:
         self.shown: list[str] = []
         self.hidden: list[str] = []
-        self.unlinked: list[str] = []
+        self.unlinked = ""
         self.image_texts: list[str] = []
         self.embedded_pictures: list[str] = []
         self.targets: list[_Target] = []
@@ -106,6 +107,8 @@ class _Page:
         self._open = Element("", {}, Style())
         self._closed: Element | None = None
         self._anchors: list[_Target] = []
+        self._runs: list[tuple[int, _Target | None]] = [(0, None)]
+        """Where in `shown` each stretch of one link's text, or of no link's, begins."""
         self._unshown_depth = 0
         self._hiding = False
 
@@ -123,16 +126,17 @@ class _Page:
             self._unshown_depth += 1
         separator = _SEPARATORS.get(tag, "")
         declared: Declarations = {}
-        if not parent.style.removed and (layers := self._layers(element)):
+        may_be_styled = attributes or self._sheet.rules or tag in _DEFAULT_STYLES
+        if may_be_styled and not parent.style.removed and (layers := self._layers(element)):
             # Mail repeats a few styles many times. Every layer is kept alive by a cache, so its id stands for it.
             key = (parent.style, tag, *map(id, layers))
-            if key not in self._computed:
-                self._computed[key] = _lay_out(tag, parent.style, cascade(layers, self._variables))
-            declared, element.style, separator = self._computed[key]
+            if not (layout := self._computed.get(key)):
+                layout = self._computed[key] = _lay_out(tag, parent.style, cascade(layers, self._variables))
+            declared, element.style, separator = layout
         if separator and not element.style.removed:
             element.separator = separator
-            self._separate(separator)
-        elif separator or element.style is not parent.style:
+            self.shown.append(separator)
+        if separator or element.style is not parent.style:
             self._hiding = False
         if tag in _ACTIVE_TAGS or "href" in attributes:
             self._act(element, declared)
@@ -143,16 +147,10 @@ class _Page:
         """The declarations that apply to `element`, weakest first."""
         tag, attributes = element.tag, element.attributes
         layers = [_DEFAULT_STYLES[tag]] if tag in _DEFAULT_STYLES else []
-        if not attributes.keys().isdisjoint(_STYLING_ATTRIBUTES):
+        if not _STYLING_ATTRIBUTES.isdisjoint(attributes):
             implied = self._implied_by_attributes(tag, attributes)
             layers.append(self._parsed.setdefault(tuple(implied.items()), implied))
         if self._sheet.rules:
-            names = {tag}
-            if classes := attributes.get("class"):
-                names.update([f".{name}" for name in classes.lower().split()])
-            if identifier := attributes.get("id"):
-                names.add(f"#{identifier.lower()}")
-            element.names = names
             layers += self._sheet.matching(element)
         if inline := attributes.get("style"):
             if inline not in self._parsed:
@@ -190,6 +188,7 @@ class _Page:
         elif tag in ("a", "v:roundrect", "v:rect") and (url := value("href") or value("xlink:href")):
             self._anchors.append(_Target(url, "anchor", element))
             self.targets.append(self._anchors[-1])
+            self._runs.append((len(self.shown), self._anchors[-1]))
         elif tag == "area" and (url := value("href")):
             self.targets.append(_Target(url, "anchor", seen=drawn, image_text=value("alt") or ""))
         elif tag in ("img", "image") or (tag == "input" and (value("type") or "").lower() == "image"):
@@ -217,13 +216,6 @@ class _Page:
             anchor = self._anchors[-1]
             anchor.seen, anchor.image_text = True, anchor.image_text or alternative
 
-    def _separate(self, separator: str) -> None:
-        self.shown.append(separator)
-        self.unlinked.append(separator)
-        self._hiding = False
-        if self._anchors:
-            self._anchors[-1].texts.append(" ")
-
     def text(self, text: str) -> None:
         style = self._open.style
         if self._unshown_depth:
@@ -242,9 +234,6 @@ class _Page:
         if style.mirrored:
             text = text[::-1]
         self.shown.append(text)
-        if self._anchors:
-            self._anchors[-1].texts.append(text)
-        self.unlinked.append(" " if self._anchors else text)
 
     def end(self) -> None:
         element = self._closed = self._open
@@ -254,13 +243,28 @@ class _Page:
             self._unshown_depth -= 1
         if self._anchors and self._anchors[-1].element is element:
             self._anchors.pop()
+            self._runs.append((len(self.shown), self._anchors[-1] if self._anchors else None))
         if element.separator:
-            self._separate(element.separator)
+            self.shown.append(element.separator)
+            self._hiding = False
+
+    def finish(self) -> None:
+        """Share out the text that is shown between the links and `unlinked`."""
+        linked: dict[int, list[str]] = {}
+        unlinked = []
+        for (start, anchor), (stop, _) in pairwise([*self._runs, (len(self.shown), None)]):
+            text = "".join(self.shown[start:stop])
+            if anchor and text:
+                linked.setdefault(id(anchor), []).append(text)
+                text = "\n" if "\n" in text else " "
+            unlinked.append(text)
+        for target in self.targets:
+            target.text = "".join(linked.get(id(target), ()))
+        self.unlinked = "".join(unlinked)
 
 
 def _lines(pieces: list[str]) -> str:
-    lines = (" ".join(line.split()) for line in visible("".join(pieces)).split("\n"))
-    return "\n".join(filter(None, lines))
+    return "\n".join(map(" ".join, filter(None, map(str.split, visible("".join(pieces)).split("\n")))))
 
 
 def _read_page(source: str, draft: Draft) -> _Page:
@@ -275,6 +279,7 @@ def _read_page(source: str, draft: Draft) -> _Page:
     page = _Page(budget)
     if budget.html_nodes >= 0:
         visit_html(source, page, budget)
+        page.finish()
     if budget.html_nodes < 0:
         draft.unread(f"HTML past the limit of {limits.MAX_HTML_NODES:,} tags and texts was not read")
     if budget.style_steps < 0:
@@ -285,7 +290,7 @@ def _read_page(source: str, draft: Draft) -> _Page:
 def _add_links(page: _Page, draft: Draft, *, attached: bool) -> None:
     base = page.base if page.base.lower().startswith(("http://", "https://")) else ""
     for target in page.targets:
-        text = one_line("".join(target.texts))
+        text = one_line(target.text)
         # An attached page opens in a browser, where a script can reveal what its styles hide.
         if not (text or target.seen or attached):
             draft.add_hidden_link(target.url, base)
@@ -295,7 +300,7 @@ def _add_links(page: _Page, draft: Draft, *, attached: bool) -> None:
             break
     for picture in list(dict.fromkeys(page.embedded_pictures))[: limits.MAX_IMAGES + 1]:
         search_picture(decode_base64(picture.encode("ascii", "ignore")), draft)
-    draft.add_links_in(visible("".join(page.unlinked)), "attachment" if attached else "text")
+    draft.add_links_in(visible(page.unlinked), "attachment" if attached else "text")
 
 
 def read_html(source: str, draft: Draft, *, attached: bool = False) -> None:
@@ -308,7 +313,7 @@ def read_html(source: str, draft: Draft, *, attached: bool = False) -> None:
     for_outlook = "".join(part for part in _OUTLOOK_ONLY.findall(source) if "href" in part or not text)
     if for_outlook:
         outlook_page = _read_page(for_outlook, draft)
-        known = {target.url for target in page.targets if target.seen or target.texts}
+        known = {target.url for target in page.targets if target.seen or target.text}
         outlook_page.targets = [target for target in outlook_page.targets if target.url not in known]
         _add_links(outlook_page, draft, attached=attached)
         text = text or re.sub(r"\A96\b", "", _lines(outlook_page.shown))

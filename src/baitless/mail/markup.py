@@ -69,7 +69,7 @@ def _visit_tree(source: str, visitor: Visitor, budget: Budget) -> None:
     node = tree.root
     ancestors: list[LexborNode] = []
     nodes_left = budget.html_nodes
-    while node is not None or ancestors:
+    while True:
         if node is None or nodes_left < 0:
             if not ancestors:
                 break
@@ -77,10 +77,9 @@ def _visit_tree(source: str, visitor: Visitor, budget: Budget) -> None:
             node = ancestors.pop().next
             continue
         nodes_left -= 1
-        tag = node.tag
-        if tag == "-text":
+        if node.is_text_node:
             visitor.text(node.text_content or "")
-        elif tag and tag[0] != "-":
+        elif node.is_element_node and (tag := node.tag):
             visitor.start(tag, node.attributes)
             ancestors.append(node)
             node = node.first_child

@@ -124,8 +124,8 @@ def _parse_selector(selector: str, *, hides: bool) -> list[_Compound]:
         elif piece["pseudo"]:
             name, _, argument = piece["pseudo"].replace("first-child", "nth-child(1)").partition("(")
             compounds[-1].tests.append((name, "", argument[:-1].replace(" ", "")))
-        elif piece["name"] not in ("*", None):
-            compounds[-1].names.add(re.sub(r"\\(.)", r"\1", piece["name"]))
+        elif (name := piece["name"]) not in ("*", None):
+            compounds[-1].names.add(re.sub(r"\\(.)", r"\1", name) if "\\" in name else name)
     return compounds
 
 
@@ -165,6 +165,7 @@ class Stylesheet:
         self._budget = budget
         self._count = 0
         self._names_met: set[str] = set()
+        self._kinds: dict[tuple[str, str | None, str | None], tuple[set[str], list[_Rule]]] = {}
         self.rules: dict[str, list[_Rule]] = {}
 
     def add(self, css: str) -> None:
@@ -190,22 +191,31 @@ class Stylesheet:
             self.rules.setdefault(key, []).append(_Rule((specificity, self._count), names, compounds, declarations))
 
     def matching(self, element: Element) -> list[Declarations]:
-        """The declarations that apply to `element`, weakest first."""
+        """The declarations that apply to `element`, weakest first. This also sets its `names`."""
         if self._budget.style_steps < 0:
             return []
-        self._names_met |= element.names
+        kind = element.tag, element.attributes.get("class"), element.attributes.get("id")
+        element.names, rules = self._kinds.get(kind) or self._meet(*kind)
+        if not rules:
+            return []
+        self._budget.style_steps -= len(rules) // 8
         found = []
-        for name in (*element.names, "*"):
-            if rules := self.rules.get(name):
-                self._budget.style_steps -= len(rules) // 8
-                for rule in rules:
-                    # Most rules are for other clients' wrappers, such as ".ExternalClass p", and end at the first test.
-                    if rule.names <= self._names_met and self._matches(
-                        element, rule.compounds, len(rule.compounds) - 1
-                    ):
-                        self._budget.style_steps -= len(rule.declarations) // 8
-                        found.append(rule)
+        for rule in rules:
+            # Most rules are for other clients' wrappers, such as ".ExternalClass p", and end at the first test.
+            if rule.names <= self._names_met and self._matches(element, rule.compounds, len(rule.compounds) - 1):
+                self._budget.style_steps -= len(rule.declarations) // 8
+                found.append(rule)
         return [rule.declarations for rule in sorted(found)] if found else []
+
+    def _meet(self, tag: str, classes: str | None, identifier: str | None) -> tuple[set[str], list[_Rule]]:
+        """Remember the names of a new kind of element, and the rules that may select it."""
+        names = {tag, *[f".{name}" for name in (classes or "").lower().split()]}
+        if identifier:
+            names.add(f"#{identifier.lower()}")
+        self._names_met |= names
+        rules = [rule for name in (*names, "*") for rule in self.rules.get(name, ())]
+        self._kinds[tag, classes, identifier] = names, rules
+        return names, rules
 
     def _matches(self, element: Element, compounds: list[_Compound], index: int) -> bool:
         combinator, names, tests = compounds[index]
