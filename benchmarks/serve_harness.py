@@ -111,7 +111,7 @@ class Server:
             response = connection.getresponse()
             content = response.read()
         is_json = response.getheader("content-type") == "application/json"
-        return response.status, json.loads(content) if is_json else content.decode()
+        return response.status, json.loads(content) if is_json and content else content.decode()
 
     def http_connection(self) -> "http.client.HTTPConnection":
         connection = http.client.HTTPConnection("localhost")

@@ -39,7 +39,8 @@ def test_every_way_in_gives_the_same_score(server, tiny_bundle, tmp_path):
 
 
 def test_scan_gives_the_fields_of_the_command_line(server):
-    status, verdict = server.http("POST", "/v1/scan", PHISH)
+    as_curl_sends_it = {"Content-Type": "application/x-www-form-urlencoded"}
+    status, verdict = server.http("POST", "/v1/scan", PHISH, **as_curl_sends_it)
     assert (status, list(verdict)) == (200, ["source", "verdict", "score", "reasons", "notes"])
     assert (verdict["verdict"], verdict["score"], verdict["reasons"][0]["code"]) == ("phishing", 1.0, "test_string")
 
@@ -56,6 +57,9 @@ def test_a_batch_keeps_its_order_and_its_bad_messages(server):
         ("scan", [bytes(2**19)] * 3, {}, 413, "limit of 1 MB"),
         ("scan", b"", {"Content-Length": "999999999999"}, 413, "limit of 1 MB"),
         ("scan", PLAIN, {"Content-Type": "multipart/form-data; boundary=a"}, 415, "--data-binary"),
+        ("scan", '{"message": "Hi"}', {"Content-Type": "application/json"}, 415, "--data-binary"),
+        ("scan", PLAIN.replace(b"\n", b""), {"Content-Type": "application/x-www-form-urlencoded"}, 415, "--data"),
+        ("scan", PLAIN, {"Content-Encoding": "gzip"}, 415, "uncompressed"),
         ("scan", PLAIN, {"Host": "rebound.example:8025"}, 403, "only to localhost"),
         ("feedback?label=legitimate", PHISH, {"Origin": "https://other.example"}, 403, "no other site"),
         ("feedback?label=spam", PLAIN, {}, 422, "'phishing' or 'legitimate'"),
@@ -91,6 +95,7 @@ def test_feedback_is_recorded_and_forgotten(server, feedback_path):
 def test_health_metrics_and_openapi(server):
     status, health = server.http("GET", "/health")
     assert (status, health["status"], health["workers"]) == (200, "ok", 1)
+    assert server.http("HEAD", "/health")[0] == 200
     counter = 'baitless_messages_total{listener="http",verdict="phishing"}'
     before = server.metric(counter)
     server.http("POST", "/v1/scan", PHISH)

@@ -43,9 +43,16 @@ _SAFE_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
+_NOT_A_MESSAGE = {
+    "multipart/form-data": re.compile(rb""),
+    "application/json": re.compile(rb'\s*[\[{"]'),
+    # curl -d drops every line break.
+    "application/x-www-form-urlencoded": re.compile(rb"(?:From |[\w-]+: )[^\r\n]*+\Z"),
+}
 _REFUSALS: dict[int | str, dict[str, Any]] = {
     401: {"description": "The token is missing or wrong."},
     413: {"description": "The body is past the size limit."},
+    415: {"description": "The body is compressed, or is a form or JSON in place of the message."},
     503: {"description": "Busy, or the scan failed. Try again."},
 }
 
@@ -94,12 +101,18 @@ class _Gate:
         if origin is not None and origin.partition("://")[2] != host:
             raise HTTPException(403, "without a token, the server answers no other site's pages")
 
-    async def body(self, request: Request, limit: int | None = None) -> bytes:
-        self.check(request)
-        limit = limit or self._service.config.max_message_bytes
-        is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
-        if is_form or request.headers.get("content-encoding", "identity").lower() != "identity":
+    async def message(self, request: Request) -> bytes:
+        """The body, unless it is a wrapped or mangled message, whose verdict would mislead."""
+        raw = await self.body(request, self._service.config.max_message_bytes)
+        kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        if (mistake := _NOT_A_MESSAGE.get(kind)) and mistake.match(raw):
             raise HTTPException(415, "send the message itself as the body, as curl --data-binary @message.eml does")
+        return raw
+
+    async def body(self, request: Request, limit: int) -> bytes:
+        self.check(request)
+        if request.headers.get("content-encoding", "identity").lower() != "identity":
+            raise HTTPException(415, "send the body uncompressed")
         declared = int(request.headers.get("content-length", 0))
         body = bytearray()
         if declared <= limit:
@@ -128,6 +141,7 @@ def create_app(service: Service, token: str | None) -> FastAPI:
     _add_scanning(app.router, service, gate)
     _add_feedback(app.router, service, gate)
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health", responses={503: {"description": "No worker is alive."}})
     async def health() -> Response:
         """Whether the server can scan, with what, and what it offers. Needs no token."""
@@ -170,7 +184,7 @@ def _add_scanning(router: APIRouter, service: Service, gate: _Gate) -> None:
     @router.post("/v1/scan", response_model=Verdict, responses=_REFUSALS, openapi_extra=_RAW_MESSAGE)
     async def scan(request: Request) -> Response:
         """The verdict on one raw message, as `baitless scan --json` gives it."""
-        return _json((await service.scan(await gate.body(request), "http")).to_dict())
+        return _json((await service.scan(await gate.message(request), "http")).to_dict())
 
     @router.post(
         "/v1/scan/batch",
@@ -200,7 +214,7 @@ def _add_scanning(router: APIRouter, service: Service, gate: _Gate) -> None:
     @router.post("/v1/explain", responses=_REFUSALS, openapi_extra=_RAW_MESSAGE)
     async def explain(request: Request) -> Response:
         """The verdict, with `passages` that counted and the `message` as `baitless inspect --json` gives it."""
-        return _json(await service.explain(await gate.body(request), "http"))
+        return _json(await service.explain(await gate.message(request), "http"))
 
 
 def _read_batch(body: bytes) -> list[bytes]:
@@ -222,7 +236,7 @@ def _add_feedback(router: APIRouter, service: Service, gate: _Gate) -> None:
     responses = _REFUSALS | {404: {"description": "Feedback is not enabled."}}
 
     async def correct(request: Request, label: Label | None) -> bool:
-        raw = await gate.body(request)
+        raw = await gate.message(request)
         if service.config.feedback is None:
             raise HTTPException(404, "feedback is not enabled: start the server with --feedback FILE")
         try:

@@ -39,7 +39,7 @@ class Service:
             queue_id,
             verdict.verdict,
             "-" if verdict.score is None else f"{verdict.score:.4f}",
-            ",".join(reason.code for reason in verdict.reasons) or "-",
+            ",".join(dict.fromkeys(reason.code for reason in verdict.reasons)) or "-",
             len(raw),
             1000 * seconds,
         )
