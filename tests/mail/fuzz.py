@@ -52,6 +52,8 @@ def _samples() -> list[bytes]:
         winmail,
         zipped({"a.html": _PAGE, "b.eml": mail("a")}),
         pdf(b"", link="http://a.b"),
+        b'{"text": {"0": "a"}, "from": {"0": {"name": "b", "email": "c@d"}}, "date": {"0": "3/15/2025 9:15 pm"}}',
+        b'{"columns": ["html", "from_name", "date"], "data": [["<p>a</p>", "b", "March 4, 2025 at 9:15"]]}',
     ]
     return [sample for sample in stored if len(sample) < 10_000] + made * 5
 
@@ -75,7 +77,7 @@ def mutated(seed: int) -> bytes:
                 data[start:start] = rng.choice(_samples())[rng.randrange(300) :][: rng.randrange(600)]
     match rng.randrange(12):
         case 0 | 1 | 2:
-            return multipart(file_part(rng.choice(("a.eml", "a.html", "a.ics", "a.msg", "a")), bytes(data)))
+            return multipart(file_part(rng.choice(("a.eml", "a.html", "a.ics", "a.msg", "a.svgz", "a")), bytes(data)))
         case 3:
             return gzip.compress(data, mtime=0)[: rng.choice((None, -9))]
     return bytes(data)

@@ -1,5 +1,6 @@
 """Messages built to exhaust a reader. The tests check what is read; benchmarks/reading_limits.py times them."""
 
+import gzip
 import io
 import zipfile
 from collections.abc import Callable
@@ -59,5 +60,6 @@ HOSTILE: dict[str, tuple[Callable[[], bytes], str]] = {
     "long sender": (lambda: mail("Hi", headers=b"From: " + b'"(<' * 100_000 + b"\n"), "From header was cut"),
     "long parameters": (lambda: multipart(*[part("Hi", "a/b" + ";a=" * 5000)] * 999), "headers past the limit"),
     "zip bomb": (zip_bomb, "unpacks past the limit"),
+    "packed SVG bomb": (lambda: multipart(*[file_part("a.svgz", gzip.compress(b" " * 10_000_000))] * 500), "too large"),
     "RTF bomb": (rtf_bomb, "RTF past the limit"),
 }

@@ -8,7 +8,8 @@ from mail.building import HEADERS, hosts, mail, multipart, part
 from baitless.mail.addresses import parse_mailbox
 from baitless.mail.authentication import confirmed_domains
 from baitless.mail.charsets import decode_text
-from baitless.mail.headers import decode_words, iso_date
+from baitless.mail.dates import iso_date
+from baitless.mail.headers import decode_words
 from baitless.mail.lookalikes import fold
 from baitless.mail.message import Message
 from baitless.mail.reader import UnreadableError, read_message
@@ -68,6 +69,8 @@ def test_encoded_words(value, text):
         ("שלום", "iso8859-8", "iso-8859-8-i"), ("\\u0041", "ascii", "unicode-escape"), ("abc", "ascii", "rot13"),
         ("お知らせ", "iso2022_jp", ""), ("Ваша учетная запись заблокирована", "cp1251", ""),
         ("Ваша учетная запись заблокирована", "koi8-r", ""), ("您的账户已被暂停，请在今天确认。", "gbk", ""),
+        ("שלום החשבון שלך נחסם", "cp1255", ""), ("تم إيقاف حسابك يرجى التحقق من البيانات", "cp1256", ""),
+        ("บัญชีของคุณถูกระงับ กรุณายืนยันข้อมูล", "cp874", ""),
         ("お客様のアカウントを確認してください。", "cp932", ""), ("Grüße à tous, déjà vu, Öl, Äpfel, ñ", "cp1252", ""),
     ],
 )  # fmt: skip
@@ -126,6 +129,8 @@ def test_stray_leading_lines(before):
     [
         (b"Dear user: your mailbox is full.\n\nAct now.", "Dear user: your mailbox is full.\n\nAct now."),
         (b"Warning: your mailbox is full.", "Warning: your mailbox is full."),
+        (b"Notice: act now\nDate: today\n\nThanks", "Notice: act now\nDate: today"),
+        (HEADERS + b"Content-Transfer-Encoding: base64\n\nSG!Vs.bG*8g d2!9y.bG*Qu", "Hello world."),
         (b"From Monday the gate is locked.", "From Monday the gate is locked."),
         (b"<div>Hello <b>you</b></div>", "Hello you"),
         (b"Use <br> to break a line.", "Use <br> to break a line."),

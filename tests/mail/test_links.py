@@ -32,6 +32,9 @@ def test_targets_resolve_as_in_a_browser(target, url):
     ("target", "host"),
     [
         ("https://bank.example:x@thief.example.:8443/", "thief.example"),
+        ("https://www.google.com.gh//url?q=https://thief.example", "thief.example"),
+        ("https://a.safelinks.protection.outlook.com/?URL=https://thief.example", "thief.example"),
+        ("Hxxps://thief[.]example", "thief.example"),
         ("http://[2001:DB8::1]:80/", "[2001:db8::1]"),
         ("https://safelinks.protection.outlook.com.thief.example/?url=https://bank.example", None),
         ("https://notsafelinks.protection.outlook.com/?url=https://bank.example", None),

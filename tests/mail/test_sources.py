@@ -57,6 +57,13 @@ FORMS = {
     "table": b"Subject;Body\nA;One\nB;Two\n",
     "json": json.dumps({"emails": [{"text": "One"}, {"text": "Two"}]}, indent=1).encode(),
     "fenced json": b'```jsonl\n// exported\n{"text": "One"}\n{"text": "Two"}\n```\n',
+    "title line": b"Exported mail\n\n" + TWO,
+    "damaged separator": TWO.replace(b"From desk", "From\xa0desk".encode(), 1),
+    "joined mailboxes": b"".join(b"\xef\xbb\xbf" + mbox(mail(text)) for text in ("One", "Two")),
+    "json by column": b'{"text": {"0": "One", "1": "Two"}, "label": {"0": 0, "1": 1}}',
+    "json of lists": b'{"text": ["One", "Two"], "label": [0, 1]}',
+    "json by row number": b'{"0": {"text": "One"}, "1": {"text": "Two"}}',
+    "json split": b'{"columns": ["text"], "index": [0, 1], "data": [["One"], ["Two"]]}',
     "json array": json.dumps([{"text": "One"}, {"text": "Two"}]).encode(),
 }
 
@@ -77,6 +84,11 @@ def test_a_message_named_as_a_table_and_prose_with_commas(items):
 
 def test_separators_are_found_across_blocks(items):
     assert len(items(mbox(*[mail("x" * size) for size in range(1500)]), "a.mbox")) == 1500
+
+
+@pytest.mark.parametrize("lines", ["From 9:00 to 10:30\nLocation: the shed", "From Ann\nPS: bring gloves"])
+def test_prose_does_not_split_a_mailbox(lines, items):
+    assert texts(items(mbox(mail(f"Hello\n\n{lines}"), mail("Two")), "a")) == [f"Hello\n\n{lines}", "Two"]
 
 
 def test_an_oversized_message_does_not_stop_a_mailbox(items, monkeypatch):
@@ -199,6 +211,7 @@ def test_the_popular_layouts(table, label, items):
         ("text,content\na,b", 'columns "text" and "content" could both be the body'),
         ("Inhalt,Art\na,b", 'the columns are "Inhalt", "Art": name it with --column body=NAME'),
         ("body,label\na,0\nb,2", 'line 3: "2" in column "label" is not a known label'),
+        ("v1,v2\nham,a\nspam,b", 'the columns are "v1", "v2"'),
         ('{"Inhalt": "a"}', "no column holds the message text"),
     ],
 )
@@ -250,3 +263,41 @@ def test_cells_hold_html_whole_messages_links_and_files(items):
     assert (page.text, hosts(page), page.attachments[0].type) == ("Go", ["a.example", "b.example"], "application/pdf")
     assert (found[0].language, whole.from_address, whole.text) == ("de", "desk@example.org", "Hello")
     assert (legacy.subject, legacy.text, hosts(legacy)) == ("Rota", "from : me", ["c.example", "d.example"])
+
+
+def test_a_table_of_one_column_keeps_unquoted_commas(items):
+    assert texts(items("text\nHello, you\n")) == ["Hello, you"]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"from_name": "Bank", "from_address": "a@b.example", "text": "Plain", "body_html": "<p>Rich</p>"},
+        {"from": {"name": "Bank", "email": "a@b.example"}, "text": "Rich", "html": ""},
+        {"from": {"emailAddress": {"name": "Bank", "address": "a@b.example"}}, "body": {"content": "<p>Rich</p>"}},
+        {"subject": "Hi", "raw": mail("<p>Rich</p>", "text/html", b"From: Bank <a@b.example>\nTo: c\n").decode()},
+    ],
+)
+def test_exports_keep_the_name_and_the_body_that_a_client_shows(row, items):
+    message = items(json.dumps(row), "a")[0].read()
+    assert (message.from_name, message.from_address, message.text) == ("Bank", "a@b.example", "Rich")
+
+
+def test_a_named_body_column_outranks_an_html_one(items):
+    assert texts(items("text,html\nPlain,<p>Rich</p>", options=table_options(["body=text"]))) == ["Plain"]
+
+
+@pytest.mark.parametrize(
+    ("cell", "date"),
+    [
+        ("2025-03-04", "03-04T00:00"), ("2025/3/4 9:15", "03-04T09:15"), ("4.3.2025", "03-04T00:00"),
+        ("15/03/2025 09:15:00", "03-15T09:15"), ("3/15/2025 9:15 PM", "03-15T21:15"), ("4 Mar 2025", "03-04T00:00"),
+        ("March 4, 2025 at 12:15 am", "03-04T00:15"), ("Tue, 4 Mar 2025 09:15:00 +0100", "03-04T08:15"),
+        ("2025-03-04T09:15:00+01:00", "03-04T08:15"), ("2025-03-04T09:15:00Z", "03-04T09:15"),
+        ("03/04/2025", ""), ("45720", ""), ("31.02.2025", ""),
+    ],
+)  # fmt: skip
+def test_a_date_is_read_or_noted(cell, date, items):
+    message = items(f"body;date\nHello;{cell}")[0].read()
+    assert message.date == (f"2025-{date}:00+00:00" if date else "")
+    assert (cell in "".join(message.notes)) == (not date)

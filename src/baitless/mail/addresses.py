@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     re.S,
 )
 _USUAL = re.compile(r"""("[^"\\]*"|[\w .-]*+) ?<([\w.+-]+@[\w.-]+)>""")
-_NAME_SYNTAX = re.compile(r'\\(.)|"|<\s*>')
+_NAME_SYNTAX = re.compile(r'\\(.)|"|<\s*>|\[mailto:\]')
 _QUOTED_NAME = re.compile(r'"(?:[^"\\]|\\.)*+"(?=\s*<)')
 # Mailman's archives disguise addresses, in the list's language: "name at example.org (Full Name)".
 _ARCHIVED = re.compile(r"([\w.+=-]+) (?:at|en|em|à|a|bei|su|op) ([\w-]+(?:\.[\w-]+)+)(?: \((.*)\))?")
@@ -71,6 +71,11 @@ def _display_name(text: str) -> str:
     if text.startswith("(") and text.endswith(")"):
         text = text[1:-1]
     return one_line(decode_words(text)).strip("\"' ")
+
+
+def format_mailbox(name: str, address: str) -> str:
+    """The From header that shows this name and address."""
+    return '"{}" <{}>'.format(name.replace("\\", "").replace('"', ""), address)
 
 
 def parse_addresses(value: str) -> list[str]:

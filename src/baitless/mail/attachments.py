@@ -2,6 +2,7 @@
 
 import io
 import re
+import zlib
 from collections.abc import Callable
 from functools import cache
 
@@ -12,7 +13,7 @@ from baitless.mail.draft import Draft
 from baitless.mail.html import read_html
 from baitless.mail.limits import UnreadableError
 from baitless.mail.pictures import is_picture, search_pdf, search_picture
-from baitless.mail.saved import OUTLOOK_MAGIC, TNEF_MAGIC, header_start
+from baitless.mail.saved import OUTLOOK_MAGIC, TNEF_MAGIC, header_start, is_whole_message
 from baitless.mail.scripts import read_scripts
 
 ReadInto = Callable[[bytes, Draft], None]
@@ -20,7 +21,7 @@ ReadInto = Callable[[bytes, Draft], None]
 
 _MESSAGE_TYPES = ("message/rfc822", "message/global", "message/news")
 _PAGE_TYPES = ("text/html", "application/xhtml+xml", "image/svg+xml")
-_PAGE_EXTENSIONS = ("htm", "html", "shtml", "shtm", "xhtml", "xht", "hta", "svg")
+_PAGE_EXTENSIONS = ("htm", "html", "shtml", "shtm", "xhtml", "xht", "hta", "svg", "svgz")
 _SHORTCUT_EXTENSIONS = ("url", "website", "webloc")
 _PAGE_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^<>]*>\s*)?<(?:!doctype (?:html|svg)|html|svg|script)\b", re.I
@@ -84,10 +85,10 @@ def _look_inside(name: str, kind: str, data: bytes, draft: Draft, read: ReadInto
         search_picture(data, draft)
     elif data.startswith(b"PK\x03\x04"):
         _read_zip(name, data, draft, read)
+    elif data.startswith(b"\x1f\x8b") and (extension == "svgz" or kind == "image/svg+xml"):
+        _read_packed_svg(name, data, draft)
     elif kind in _PAGE_TYPES or extension in _PAGE_EXTENSIONS or _PAGE_START.match(data, 0, 2000):
-        source = decode_text(data, charset, html_charset(data))
-        read_html(source, draft, attached=True)
-        read_scripts(source, draft)
+        _read_page(decode_text(data, charset, html_charset(data)), draft)
     elif b"%PDF-" in data[:1024]:
         search_pdf(name, data, draft)
     elif extension == "ics" or kind in ("text/calendar", "application/ics"):
@@ -101,7 +102,29 @@ def _is_message(extension: str, kind: str, data: bytes) -> bool:
         return extension == "msg" or (extension not in ("doc", "xls", "ppt") and _OUTLOOK_STREAM in data)
     if kind in _MESSAGE_TYPES or extension in ("eml", "emlx"):
         return True
-    return extension in ("msg", "mht", "mhtml") and header_start(data) is not None
+    if extension in ("msg", "mht", "mhtml"):
+        return header_start(data) is not None
+    # A patch from git has headers too, and opens with a mailbox's separator.
+    is_untyped = kind in ("", "application/octet-stream", "text/plain")
+    return is_untyped and not data.startswith(b"From ") and is_whole_message(data, as_sent=True)
+
+
+def _read_packed_svg(name: str, data: bytes, draft: Draft) -> None:
+    most_bytes = draft.budget.html_characters
+    try:
+        source = zlib.decompressobj(wbits=31).decompress(data, most_bytes + 1)
+    except zlib.error:
+        draft.unread(f'the picture "{name}" is damaged')
+        return
+    if len(source) > most_bytes:
+        draft.unread(f'the picture "{name}" is too large to read in full')
+    if draft.may_unpack(len(source)):
+        _read_page(decode_text(source, html_charset(source)), draft)
+
+
+def _read_page(source: str, draft: Draft) -> None:
+    read_html(source, draft, attached=True)
+    read_scripts(source, draft)
 
 
 def _read_zip(name: str, data: bytes, draft: Draft, read: ReadInto) -> None:

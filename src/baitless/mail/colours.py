@@ -9,7 +9,6 @@ Colour = tuple[float, float, float, float]
 
 BLACK: Colour = (0, 0, 0, 1)
 WHITE: Colour = (255, 255, 255, 1)
-LINK_BLUE: Colour = (0, 0, 238, 1)
 
 _NAMES = (
     "aliceblue:f0f8ff antiquewhite:faebd7 aqua:00ffff aquamarine:7fffd4 azure:f0ffff beige:f5f5dc bisque:ffe4c4 "

@@ -7,16 +7,20 @@ from dataclasses import dataclass, field
 from baitless.errors import ConfigError, InputError
 from baitless.mail.labels import LABELS, Label, label_of_word
 
+_HTML_NAMES = "html bodyhtml htmlbody"
 # For each role, groups of names from the surest down. Two columns from the best group present are ambiguous.
 _NAMES = {
     "body": (
         "body emailbody messagebody mailbody bodytext emailtext messagetext mailtext textcombined combinedtext",
         "text content emailcontent message rawemail rawmessage rawtext raw eml",
-        "html bodyhtml htmlbody bodyplain plaintext",
+        "bodyplain plaintext textbody",
+        _HTML_NAMES,
         "email mail emails",
     ),
+    "html": (_HTML_NAMES,),
     "subject": ("subject emailsubject subjectline mailsubject", "betreff objet asunto assunto"),
     "sender": ("sender from", "fromaddress senderemail senderaddress fromemail emailfrom"),
+    "sender_name": ("fromname sendername",),
     "reply_to": ("replyto",),
     "recipients": ("receiver to recipient recipients", "toaddress receiveremail"),
     "date": ("date", "datetime timestamp sent"),
@@ -73,7 +77,8 @@ def known_columns(names: Sequence[str], options: TableOptions) -> int:
     """How many of `names` are those of columns that we know."""
     known = {name for groups in _NAMES.values() for group in groups for name in group.split()}
     known |= {_key(name) for name in options.columns.values() if name}
-    return sum(len(name) < 100 and _key(name) in known for name in names)
+    found = [name for name in names if len(name) < 100 and _key(name) in known]
+    return 0 if all(map(label_of_word, found)) else len(found)  # "spam" alone is more likely a row's label.
 
 
 def assign_roles(names: Sequence[str], options: TableOptions, *, partial: bool = False) -> dict[str, int]:
@@ -89,6 +94,8 @@ def assign_roles(names: Sequence[str], options: TableOptions, *, partial: bool =
             found = exact or [index for index, key in enumerate(keys) if wanted and key == _key(wanted)]
             if wanted and not found and not partial:
                 raise InputError(f'there is no column "{wanted}"; the columns are {listing}')
+        elif role == "html" and "body" in options.columns:
+            continue
         else:
             free = [(index, key) for index, key in enumerate(keys) if key not in named]
             found = next(filter(None, ([i for i, key in free if key in group.split()] for group in groups)), [])

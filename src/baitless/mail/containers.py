@@ -12,7 +12,8 @@ from baitless.errors import BaitlessError, InputError
 from baitless.mail import tables
 from baitless.mail.charsets import unicode_codec
 from baitless.mail.columns import TableOptions
-from baitless.mail.labels import Label, split_file_name
+from baitless.mail.json_records import JSON_START
+from baitless.mail.labels import Label, label_of_path
 from baitless.mail.limits import (
     MAX_ARCHIVE_DEPTH,
     MAX_MESSAGE_BYTES,
@@ -21,7 +22,7 @@ from baitless.mail.limits import (
     refusing_on_faults,
     too_large,
 )
-from baitless.mail.mbox import FIRST_SEPARATOR, iter_mbox
+from baitless.mail.mbox import iter_mbox, mailbox_start
 from baitless.mail.saved import HEAD_BYTES, OUTLOOK_MAGIC, foreign_format, header_start
 
 _COMPRESSION = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|(?P<lzma>\xfd7zXZ\0)|(?P<bz2>BZh[1-9](?:1AY&SY|\x17rE8P))")
@@ -48,11 +49,6 @@ class Found:
 
 def is_bookkeeping(name: str) -> bool:
     return bool(_BOOKKEEPING.fullmatch(name))
-
-
-def label_of_path(parts: tuple[str, ...]) -> Label | None:
-    """The label in a file's name, else in the nearest folder's that has one."""
-    return next((label for part in reversed(parts) if (label := split_file_name(part)[1])), None)
 
 
 class _Reader(io.RawIOBase):
@@ -159,7 +155,7 @@ def _iter_text(
     plain_head = text.encode("utf-8", "replace") if codec else head
     if b"\n" not in plain_head[:4096]:
         plain_head, codec = plain_head.replace(b"\r", b"\n"), codec or "latin-1"
-    if FIRST_SEPARATOR.match(plain_head):
+    if mailbox_start(plain_head):
         messages = iter_mbox(_as_utf8_lines(stream, codec) if codec and codec != "utf-8-sig" else stream)
         first, second = next(messages), None
         try:
@@ -174,7 +170,7 @@ def _iter_text(
     named_as_table = bool(_TABLE_NAME.search(name))
     start = header_start(plain_head)
     if not head.startswith(OUTLOOK_MAGIC) and not foreign_format(plain_head):
-        if tables.JSON_START.match(text):
+        if JSON_START.match(text):
             yield from map(Found, tables.iter_json(stream, head, label, options))
             return
         is_mail = start is not None and (not named_as_table or plain_head[start:].count(b":", 0, 300) >= 4)

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from baitless.mail import limits
 from baitless.mail.addresses import parse_addresses, parse_mailbox
+from baitless.mail.dates import iso_date
 from baitless.mail.glyphs import one_line, tidy_lines, without_surrogates
-from baitless.mail.headers import decode_words, iso_date
+from baitless.mail.headers import decode_words
 from baitless.mail.links import find_urls, refang, resolve
 from baitless.mail.lookalikes import disguised_words
 from baitless.mail.message import Attachment, Link, LinkOrigin, Message

@@ -1,8 +1,7 @@
-"""Header blocks and values: unfolding, encoded words, parameters and dates."""
+"""Header blocks and values: unfolding, encoded words and parameters."""
 
 import binascii
 import re
-from datetime import UTC, datetime
 from urllib.parse import unquote_to_bytes
 
 from baitless.mail.charsets import decode_text
@@ -11,11 +10,11 @@ from baitless.mail.transfer import decode_base64
 Headers = dict[str, list[str]]
 """Lower-case field names to their unfolded values, topmost first. Each character stands for one undecoded byte."""
 
-WELL_KNOWN_FIELD = re.compile(
-    rb"^(from|to|cc|subject|date|received|return-path|reply-to|sender|message-id|mime-version|delivered-to|"
-    rb"content-(?:type|transfer-encoding|disposition)|authentication-results|dkim-signature|x-[\w-]{1,60})[ \t]*:",
-    re.I | re.M,
+WELL_KNOWN_NAMES = (
+    rb"from|to|cc|subject|date|received|return-path|reply-to|sender|message-id|mime-version|delivered-to|"
+    rb"content-(?:type|transfer-encoding|disposition)|authentication-results|dkim-signature|x-[\w-]{1,60}"
 )
+WELL_KNOWN_FIELD = re.compile(rb"^(%b)[ \t]*:" % WELL_KNOWN_NAMES, re.I | re.M)
 BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD_NAME = re.compile(r"([!-9;-~]{1,100})[ \t]*:(?!//)")
 _LINE_BREAK = re.compile(r"\n(?![ \t])")
@@ -111,17 +110,3 @@ def _join_continued(pieces: list[tuple[str, bool]]) -> str:
         unquote_to_bytes(text.encode("latin-1")) if escaped else text.encode("latin-1") for text, escaped in pieces
     )
     return decode_text(data, charset).encode("utf-8", "replace").decode("latin-1")
-
-
-def iso_date(value: str) -> str:
-    """A mail or ISO 8601 date as ISO 8601 in UTC, or "" if it is neither. A date with no zone is taken as UTC."""
-    from email.utils import parsedate_to_datetime
-
-    value = value.strip()[:100]
-    for parse in (parsedate_to_datetime, datetime.fromisoformat):
-        try:
-            moment = parse(value)
-            return (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)).isoformat("T", "seconds")
-        except (ValueError, OverflowError, IndexError, TypeError):
-            continue
-    return ""

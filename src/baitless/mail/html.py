@@ -62,6 +62,13 @@ class _Target:
     image_text: str = ""
 
 
+def _href(attributes: Mapping[str, str | None]) -> str:
+    """An SVG file may give the XLink namespace any prefix."""
+    return attributes.get("href") or next(
+        (url for name, url in attributes.items() if url and name.endswith(":href")), ""
+    )
+
+
 def _legacy_colour(value: str | None) -> str:
     value = (value or "").strip().lower()
     return f"#{value}" if re.fullmatch("[0-9a-f]{6}", value) else value
@@ -182,10 +189,11 @@ class _Page:
     def _act(self, element: Element, declared: Declarations) -> None:
         """Handle the elements that link, submit or draw something."""
         tag, value = element.tag, element.attributes.get
+        url: str | None
         drawn = element.style.is_drawn
         if tag == "base":
             self.base = self.base or (value("href") or "").strip()
-        elif tag in ("a", "v:roundrect", "v:rect") and (url := value("href") or value("xlink:href")):
+        elif tag in ("a", "v:roundrect", "v:rect") and (url := _href(element.attributes)):
             self._anchors.append(_Target(url, "anchor", element))
             self.targets.append(self._anchors[-1])
             self._runs.append((len(self.shown), self._anchors[-1]))
@@ -195,7 +203,7 @@ class _Page:
             sizes = [pixels(declared.get(side) or value(side), 100) for side in ("width", "height")]
             if drawn and not any(size is not None and size <= 2 for size in sizes):
                 self._see_image(value("alt") or "")
-                if (picture := value("src") or value("href") or value("xlink:href") or "").startswith("data:"):
+                if (picture := value("src") or _href(element.attributes)).startswith("data:"):
                     self.embedded_pictures.append(picture.partition(",")[2])
         elif tag == "meta" and (value("http-equiv") or "").strip().lower() == "refresh":
             if refresh := _REFRESH_TARGET.match(value("content") or ""):

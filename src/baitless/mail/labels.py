@@ -30,3 +30,8 @@ def split_file_name(file_name: str) -> tuple[str, Label | None]:
         pieces.pop()
     label = label_of_word(pieces[-1])
     return ".".join(pieces[:-1] if label else pieces) or pieces[-1], label
+
+
+def label_of_path(parts: tuple[str, ...]) -> Label | None:
+    """The label in a file's name, else in the nearest folder's that has one."""
+    return next((label for part in reversed(parts) if (label := split_file_name(part)[1])), None)

@@ -39,6 +39,8 @@ MAX_UNPACKED_BYTES = 100 * MIB
 """Out of Outlook files, attached archives and attached messages."""
 MAX_ARCHIVE_DEPTH = 4
 """Layers of compression and archiving around a mailbox, table or message."""
+MAX_JSON_CHARACTERS = 200 * MIB
+"""Of a JSON document that must be read at once, and of one line of any table."""
 MAX_TREE_TAGS = 20_000
 """Building a tree takes quadratic time on unclosed tags; past this many, HTML is read as a stream."""
 

@@ -10,7 +10,7 @@ from baitless.mail.redirects import wrapped_target
 
 _MAX_WRAPPERS = 10
 _NORMAL_URL = re.compile(r"(?:https?|ftp|file)://(?:[^/@]*@)?(?P<host>\[[^/]*\]|[^/:]*[^/:.])\.*(?::\d+)?(?P<rest>/.*)")
-_DEFANGED_SCHEME = re.compile(r"h(?:xx|XX|\*\*)p(s?)(?=\[?:)|HXXP(S?)(?=\[?:)")
+_DEFANGED_SCHEME = re.compile(r"h(?:xx|\*\*)p(s?)(?=\[?:)", re.I)
 _DEFANGED_MARK = re.compile(r"\[(?:(://|:(?=\]//))|(?<=\S\[)(\.|(?:dot|@)(?=\]\w)))\]")
 _DEFANGED_ROUND_DOT = re.compile(r"(?<=\w\w)(?:\(\.\)|\{\.\})(?=\w\w)")
 _DEFANGED_HOST = re.compile(
@@ -29,7 +29,7 @@ _CLOSERS = {")": "(", "]": "[", "}": "{"}
 def refang(text: str) -> str:
     """Undo the `hxxp` and `[.]` with which analysts disarm addresses."""
     if "xxp" in text or "XXp" in text or "XXP" in text or "**p" in text:
-        text = _DEFANGED_SCHEME.sub(lambda match: "https" if match[1] or match[2] else "http", text)
+        text = _DEFANGED_SCHEME.sub(lambda match: "https" if match[1] else "http", text)
     if "[" in text:
         text = _DEFANGED_MARK.sub(lambda match: match[1] or match[2].replace("dot", "."), text)
     return _DEFANGED_ROUND_DOT.sub(".", text) if "(.)" in text or "{.}" in text else text

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from baitless.mail.addresses import parse_mailbox
+from baitless.mail.addresses import format_mailbox, parse_mailbox
 from baitless.mail.attachments import ReadInto, add_attached_message, read_attachment
 from baitless.mail.charsets import decode_text, html_charset
 from baitless.mail.draft import Draft
@@ -70,8 +70,8 @@ def _add_fields(message: MapiObject, charset: str, draft: Draft) -> None:
     if subject := message.text((SUBJECT,), charset):
         fields["subject"] = [subject]
     if not parse_mailbox(fields.get("from", [""])[0])[1]:
-        name = message.text(_SENDER_NAMES, charset).replace("\\", "").replace('"', "")
-        fields["from"] = [f'"{name}" <{message.address(_SENDER_ADDRESSES, charset)}>']
+        name, address = message.text(_SENDER_NAMES, charset), message.address(_SENDER_ADDRESSES, charset)
+        fields["from"] = [format_mailbox(name, address)]
     fields.setdefault("to", [recipient.address(_RECIPIENT_ADDRESSES, charset) for recipient in message.recipients])
     ticks = message.properties.get(SUBMIT_TIME)
     if isinstance(ticks, int) and 0 < ticks < 2**61:

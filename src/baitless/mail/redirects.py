@@ -10,18 +10,23 @@ from urllib.parse import unquote
 from baitless.mail.transfer import decode_base64
 
 _RUN_LENGTHS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
-# Google's own country domains. A pattern such as google.* would also match names that others can register.
+# From google.com/supported_domains. A pattern such as google.* would also match names that others can register.
 _GOOGLE_SUFFIXES = (
-    "com ad ae at be bg ca ch cl cz de dk ee es fi fr gr hr hu ie is it lt lu lv nl no pl pt ro rs ru se si sk "
-    "co.id co.il co.in co.jp co.ke co.kr co.nz co.th co.uk co.ve co.za com.ar com.au com.bd com.br com.co com.eg "
-    "com.hk com.mx com.my com.ng com.pe com.ph com.pk com.sa com.sg com.tr com.tw com.ua com.vn"
+    "com cat ad ae al am as at az ba be bf bg bi bj bs bt by ca cd cf cg ch ci cl cm cn cv cz de dj dk dm dz ee es fi "
+    "fm fr ga ge gg gl gm gr gy hn hr ht hu ie im iq is it je jo kg ki kz la li lk lt lu lv md me mg mk ml mn mu mv "
+    "mw ne nl no nr nu pl pn ps pt ro rs ru rw sc se sh si sk sm sn so sr st td tg tl tm tn to tt vu ws co.ao co.bw "
+    "co.ck co.cr co.id co.il co.in co.jp co.ke co.kr co.ls co.ma co.mz co.nz co.th co.tz co.ug co.uk co.uz co.ve "
+    "co.vi co.za co.zm co.zw com.af com.ag com.ar com.au com.bd com.bh com.bn com.bo com.br com.bz com.co com.cu "
+    "com.cy com.do com.ec com.eg com.et com.fj com.gh com.gi com.gt com.hk com.jm com.kh com.kw com.lb com.ly com.mm "
+    "com.mt com.mx com.my com.na com.ng com.ni com.np com.om com.pa com.pe com.pg com.ph com.pk com.pr com.py com.qa "
+    "com.sa com.sb com.sg com.sl com.sv com.tj com.tr com.tw com.ua com.uy com.vc com.vn"
 )
 
 
 def _parameter(rest: str, *names: str) -> str:
     """The first of `names` in the query of `rest`, still percent-encoded."""
     pairs = [pair.partition("=") for pair in rest.partition("?")[2].partition("#")[0].split("&")]
-    return next((value for name in names for key, _, value in pairs if key.removeprefix("amp;") == name), "")
+    return next((value for name in names for key, _, value in pairs if key.lower().removeprefix("amp;") == name), "")
 
 
 def _query(path: str, *names: str) -> Callable[[str], str]:
@@ -54,7 +59,7 @@ def _proofpoint(rest: str) -> str:
 def _google(rest: str) -> str:
     if amp := re.match(r"/amp/(s/)?(.+)", rest):
         return ("https://" if amp[1] else "http://") + unquote(amp[2])
-    target = _query("/url?", "q", "url")(rest)
+    target = _query("/url?", "q", "url")("/" + rest.lstrip("/"))
     return f"https://www.google.com/{target.lstrip('/')}" if target.startswith(("amp/", "/amp/")) else target
 
 

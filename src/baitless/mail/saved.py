@@ -16,9 +16,12 @@ _OTHER_FORMATS = {
 _EMLX_COUNT = re.compile(rb"(\d{1,10})[ \t]*\r?\n")
 _EMLX_TRAILER = re.compile(rb"<\?xml[^>]*>\s*(?:<!DOCTYPE plist[^>]*>\s*)?<plist")
 _ANY_FIELD = re.compile(rb"[A-Za-z][\w.-]{0,100}[ \t]*:")
+_OPENING = re.compile(rb"[\w-]+:|From ")
 _ENVELOPE = re.compile(rb">?From \S.{0,300}\d\d:\d\d.{0,40}\n")
 _CONTROL_BYTES = bytes((*range(9), *range(14, 27), *range(28, 32)))
-_TRANSPORT_FIELDS = {b"received", b"mime-version", b"message-id", b"content-type", b"return-path"}
+_TRANSPORT_FIELDS = frozenset(
+    b"received mime-version message-id content-type content-transfer-encoding return-path".split()
+)
 _MAX_STRAY_BYTES = 2_000
 HEAD_BYTES = 64 * 1024
 
@@ -53,10 +56,12 @@ def header_start(raw: bytes) -> int | None:
         blank = BLANK_LINE.search(head, start)
         block = head[start : blank.start() if blank else None]
         if start == first and _ANY_FIELD.match(block):
-            if WELL_KNOWN_FIELD.search(block) or (not blank and len(raw) > HEAD_BYTES):
+            # Letters and receipts have a "Date:" line too.
+            is_mail = any(field[1].lower() != b"date" for field in WELL_KNOWN_FIELD.finditer(block))
+            if is_mail or (not blank and len(raw) > HEAD_BYTES):
                 return start
         elif (field := WELL_KNOWN_FIELD.search(block)) and field.start() <= _MAX_STRAY_BYTES:
-            names = {name.lower() for name in WELL_KNOWN_FIELD.findall(block)}
+            names = _known_names(block)
             # Pasted text often quotes From, To and Subject under a covering note, which must not be lost.
             strays = len(head[first : start + field.start()].strip().splitlines())
             if len(names) >= 3 and (names & _TRANSPORT_FIELDS or strays <= 1):
@@ -65,6 +70,18 @@ def header_start(raw: bytes) -> int | None:
             break
         start = blank.end()
     return None
+
+
+def _known_names(block: bytes) -> set[bytes]:
+    return {name.lower() for name in WELL_KNOWN_FIELD.findall(block)}
+
+
+def is_whole_message(raw: bytes, *, as_sent: bool) -> bool:
+    """Whether `raw` opens with a message's headers; if `as_sent`, with some that no reply or forward would quote."""
+    if not _OPENING.match(head := raw[:HEAD_BYTES].lstrip()):
+        return False
+    names = _known_names(BLANK_LINE.split(head, maxsplit=1)[0])
+    return len(names) >= 3 and (not as_sent or not names.isdisjoint(_TRANSPORT_FIELDS))
 
 
 def foreign_format(raw: bytes) -> str:

@@ -9,10 +9,10 @@ from typing import IO
 
 from baitless.errors import InputError, MissingExtraError
 from baitless.mail.columns import TableOptions, without_labels
-from baitless.mail.containers import is_bookkeeping, iter_stream, label_of_path
+from baitless.mail.containers import is_bookkeeping, iter_stream
 from baitless.mail.glyphs import without_surrogates
 from baitless.mail.items import Item
-from baitless.mail.labels import Label, label_of_word, split_file_name
+from baitless.mail.labels import Label, label_of_path, label_of_word, split_file_name
 from baitless.mail.limits import UnreadableError
 
 __all__ = ["Item", "TableOptions", "is_imap", "iter_items", "without_labels"]

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,21 +9,19 @@ from itertools import chain
 from typing import IO, Any
 
 from baitless.errors import InputError, require_extra
+from baitless.mail.addresses import format_mailbox
 from baitless.mail.charsets import decode_text, guess_legacy_codec, unicode_codec
 from baitless.mail.columns import TableOptions, assign_roles, known_columns, read_label
 from baitless.mail.items import Content, Row
+from baitless.mail.json_records import iter_values
 from baitless.mail.labels import Label
-from baitless.mail.limits import MAX_MESSAGE_BYTES, MIB, UnreadableError, too_large
+from baitless.mail.limits import MAX_JSON_CHARACTERS, MAX_MESSAGE_BYTES, UnreadableError, too_large
 
 Record = tuple[Content, Label | None, str]
 """A message's content, label and language."""
 
-# Comments, and the fences around what was copied from a chat or a wiki.
-_REMARK = r"(?://|#|```)"
-JSON_START = re.compile(rf'''\s*+(?:{_REMARK}.*\s++){{0,5}}(?:\[\s*)?\{{\s*"''')
 _SEPARATORS = ",;\t|"
 _MAX_TITLE_LINES = 20
-_MAX_JSON_DOCUMENT_CHARACTERS = 200 * MIB
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -66,7 +63,7 @@ def _lines(stream: IO[bytes], head: bytes, options: TableOptions) -> Iterator[st
     is_utf8 = codec.startswith("utf-8")
     text = io.TextIOWrapper(stream, codec, "surrogateescape" if is_utf8 else "replace", newline="")
     legacy = ""
-    while line := text.readline(_MAX_JSON_DOCUMENT_CHARACTERS):
+    while line := text.readline(MAX_JSON_CHARACTERS):
         if is_utf8 and not line.isascii() and _ESCAPED_BYTE.search(line):
             data = line.encode("utf-8", "surrogateescape")
             legacy = legacy or guess_legacy_codec(head if not head.isascii() else data)
@@ -82,7 +79,10 @@ def _cell(value: Any) -> str | list[str]:
     if isinstance(value, list):
         return [str(_cell(entry)) for entry in value if entry is not None]
     if isinstance(value, dict):  # A link, an attachment or an address, as `baitless inspect --json` and mail APIs give.
-        return str(next((value[key] for key in ("url", "address", "email", "name", "content") if value.get(key)), ""))
+        value = value["emailAddress"] if isinstance(value.get("emailAddress"), dict) else value
+        if address := value.get("address") or value.get("email"):
+            return format_mailbox(str(value.get("name") or ""), str(address))
+        return str(value.get("url") or value.get("name") or value.get("content") or "")
     return "" if value is None or value != value else str(value)
 
 
@@ -118,11 +118,13 @@ def iter_delimited(
         yield from lines
         ended = True
 
-    rows = csv.reader(watched(), delimiter=layout.separator, skipinitialspace=True)
-    names = [name.strip() for name in next(rows, [])]
+    header = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
+    names = [name.strip() for name in next(header, [])]
     roles = assign_roles(names, options)
+    # In a table of one column, an unquoted separator and the spaces after it are part of the text.
+    rows = csv.reader(watched(), delimiter=layout.separator, skipinitialspace=len(names) > 1)
     while True:
-        place = f"line {layout.header_line + rows.line_num + 1}"
+        place = f"line {layout.header_line + header.line_num + rows.line_num + 1}"
         try:
             cells = next(rows, None)
         except csv.Error:
@@ -146,53 +148,10 @@ def iter_delimited(
             yield _record(names, cells, roles, place, label, options)
 
 
-def _json_values(lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
-    """Each record with its place: one to a line, or all in one document, such as an array."""
-    numbered = ((number, line.lstrip("\ufeff")) for number, line in enumerate(lines, 1))
-    numbered = ((number, line) for number, line in numbered if not re.match(rf"\s*+(?:{_REMARK}|\Z)", line))
-    first = next(numbered, (1, ""))
-    if first[1].lstrip().startswith("[") or first[1].strip() == "{":
-        yield from _json_document(chain([first[1]], (line for _, line in numbered)))
-        return
-    for number, line in chain([first], numbered):
-        try:
-            value = json.loads(line, strict=False)
-        except (ValueError, RecursionError) as error:
-            yield f"line {number}", UnreadableError(f"line {number} is not valid JSON: {getattr(error, 'msg', error)}")
-        else:
-            yield from ((f"line {number}", record) for record in _unwrapped(value))
-
-
-def _json_document(lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
-    buffer = io.StringIO()
-    for line in lines:
-        if buffer.write(line) and buffer.tell() >= _MAX_JSON_DOCUMENT_CHARACTERS:
-            raise UnreadableError("the JSON document is too large to read at once: save it with one record to a line")
-    text, position, count = buffer.getvalue(), 0, 0
-    while start := re.compile(r"\S").search(text, position):
-        try:
-            value, position = json.JSONDecoder(strict=False).raw_decode(text, start.start())
-        except (ValueError, RecursionError) as error:
-            raise UnreadableError(f"this is not valid JSON: {error}") from None
-        for record in _unwrapped(value):
-            count += 1
-            yield f"record {count}", record
-
-
-def _unwrapped(value: Any) -> list[Any]:
-    """The records in an array, in {"emails": [...]}, or the one record that `value` is."""
-    if isinstance(value, dict) and not known_columns(
-        [key for key in value if isinstance(value[key], str)], TableOptions()
-    ):
-        arrays = [entry for entry in value.values() if isinstance(entry, list) and entry and isinstance(entry[0], dict)]
-        value = arrays[0] if len(arrays) == 1 else value
-    return value if isinstance(value, list) else [value]
-
-
 def iter_json(stream: IO[bytes], head: bytes, label: Label | None, options: TableOptions) -> Iterator[Record]:
     names: list[str] | None = None
     roles: dict[str, int] = {}
-    for place, value in _json_values(_lines(stream, head, options)):
+    for place, value in iter_values(_lines(stream, head, options)):
         if isinstance(value, dict):
             if list(value) != names:
                 roles = assign_roles(list(value), options, partial=True)

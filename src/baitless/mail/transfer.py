@@ -30,9 +30,15 @@ def _decode_base64_text(data: bytes) -> bytes:
     footer = _FOOTER.search(data)
     encoded, rest = (data[: footer.start()], data[footer.start() :]) if footer else (data, b"")
     sample = encoded[:2000].translate(None, b"\r\n")
-    if len(sample.translate(None, _BASE64_LETTERS)) > 0.1 * len(sample):
+    if len(sample.translate(None, _BASE64_LETTERS)) > 0.1 * len(sample) and not _is_text(decode_base64(sample)):
         return data
     return decode_base64(encoded) + rest
+
+
+def _is_text(data: bytes) -> bool:
+    """Clients skip junk between the letters of base64, whereas prose that is decoded as base64 gives noise."""
+    text = "".join(data.decode("utf-8", "replace").removesuffix("\ufffd").split())
+    return len(text) >= 8 and "\ufffd" not in text and text.isprintable()
 
 
 def _decode_uu(data: bytes) -> bytes:
