@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 
@@ -100,14 +100,14 @@ def is_text_only(rendered: Rendered) -> bool:
 class Detector:
     """The models of one bundle. The encoder is loaded when a message first needs it."""
 
-    def __init__(self, bundle: Bundle, device: Device = "auto") -> None:
+    def __init__(self, bundle: Bundle, device: Device = "auto", popular_sites: Container[str] = ()) -> None:
         if bundle.info.renderer_version != RENDERER_VERSION:
             advice = "upgrade baitless" if bundle.info.renderer_version > RENDERER_VERSION else "train it again"
             raise BundleError(
                 f"the bundle {bundle.folder} was trained with renderer version {bundle.info.renderer_version}, "
                 f"and this release has version {RENDERER_VERSION}: {advice}"
             )
-        self.bundle = bundle
+        self.bundle, self._popular_sites = bundle, popular_sites
         self.on_gpu = uses_gpu(bundle, device)
         self.calibration = Calibration.of(bundle)
         self.linear = LinearModel.load(bundle.path(LINEAR_WEIGHTS)) if self.calibration.linear_scale else None
@@ -126,7 +126,10 @@ class Detector:
 
     def assess(self, messages: Sequence[Message], *, first_stage: bool = False) -> list[Assessment]:
         """A message's logit is that of its worst passage, so no amount of harmless text around one can clear it."""
-        assessments = [Assessment(rendered=render(message, with_cues=self.calibration.cues)) for message in messages]
+        assessments = [
+            Assessment(rendered=render(message, with_cues=self.calibration.cues, popular_sites=self._popular_sites))
+            for message in messages
+        ]
         pending: list[tuple[Assessment, _Passage]] = []
         for assessment in assessments:
             passages = self._worth_reading(assessment.rendered)

@@ -13,6 +13,7 @@ from baitless.errors import ConfigError
 from baitless.mail.authentication import confirmed_domains
 from baitless.mail.lookalikes import fold
 from baitless.mail.message import Message
+from baitless.text.rank_list import read_rank_list
 from baitless.verdict import Reason, Verdict
 
 TEST_STRING = "BAITLESS-PHISHING-TEST-7F3A9C"
@@ -37,6 +38,9 @@ class Policy:
     block: tuple[str, ...] = ()
     suspicious_threshold: float | None = None
     phishing_threshold: float | None = None
+    rank_list: str | None = None
+    """A file of domains, the most popular first. A link to one of the first `rank_list_top` is not foreign."""
+    rank_list_top: int = 10_000
 
     def __post_init__(self) -> None:
         for key in ("own_domains", "allow", "block"):
@@ -52,6 +56,7 @@ class Policy:
             self.trusted_server_ids or not self.allow,
             "policy.allow needs policy.trusted_server_ids: anyone can put an allowed address in From",
         )
+        require(self.rank_list_top > 0, "policy.rank_list_top must be positive")
         for key in ("suspicious_threshold", "phishing_threshold"):
             value = getattr(self, key)
             require(value is None or 0 <= value <= 1, f"policy.{key} must be from 0 to 1, not {value}")
@@ -100,6 +105,10 @@ class Policy:
             if verdict.verdict != "phishing":
                 return replace(verdict, verdict="suspicious", score=max(verdict.score or 0.0, thresholds.suspicious))
         return verdict
+
+    @cached_property
+    def popular_sites(self) -> frozenset[str]:
+        return read_rank_list(Path(self.rank_list), self.rank_list_top) if self.rank_list else frozenset()
 
     @cached_property
     def _allowed(self) -> frozenset[str]:

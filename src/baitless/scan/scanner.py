@@ -68,7 +68,7 @@ class Scanner:
         self.bundle = Bundle.open(model)
         self.policy = policy or Policy()
         self.thresholds = self.policy.thresholds(self.bundle.info.thresholds)
-        self._detector = Detector(self.bundle, device)
+        self._detector = Detector(self.bundle, device, self.policy.popular_sites)
         self._site = SiteLayer.load(self.bundle)
         # A site's layer reads the encoder's features, and moved thresholds may lie where the first stage only guesses.
         self._first_stage = first_stage and self._site is None and self.thresholds == self.bundle.info.thresholds

@@ -1,7 +1,7 @@
 """Sorting a message's links by how they relate to its sender."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -80,8 +80,8 @@ def _is_incidental(link: Link) -> bool:
     return link.origin != "qr" and link.text in ("", link.url) and _INCIDENTAL.search(link.url[:400]) is not None
 
 
-def classify_links(links: Sequence[Link], sender: Sender) -> list[SortedLink]:
-    """The web links of a message, the most alarming first."""
+def classify_links(links: Sequence[Link], sender: Sender, popular_sites: Container[str] = ()) -> list[SortedLink]:
+    """The web links of a message, the most alarming first. A link to one of `popular_sites` is not foreign."""
     kinds: dict[str, Kind] = {}
     found = []
     for link in links:
@@ -90,6 +90,7 @@ def classify_links(links: Sequence[Link], sender: Sender) -> list[SortedLink]:
         domain = domain_of(link.host)
         start = link.url[: len(link.host) + 24] + link.host
         if start not in kinds:
-            kinds[start] = _kind_of(link, domain, sender)
+            kind = _kind_of(link, domain, sender)
+            kinds[start] = Kind.FAMOUS if kind is Kind.FOREIGN and domain.site in popular_sites else kind
         found.append(SortedLink(kinds[start], link, domain))
     return sorted(found, key=lambda link: link.kind)

@@ -1,5 +1,6 @@
 """The one function that turns a message into model input, for training and scanning alike."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
@@ -43,7 +44,7 @@ def _as_posted(message: Message) -> Message:
     return message
 
 
-def render(message: Message, *, with_cues: bool = True) -> Rendered:
+def render(message: Message, *, with_cues: bool = True, popular_sites: Container[str] = ()) -> Rendered:
     """Render `message` without its hidden text and attached messages. Words in capitals are ours, never the mail's.
 
     `with_cues=False` keeps the cues out of the header, for measuring what they add.
@@ -52,7 +53,7 @@ def render(message: Message, *, with_cues: bool = True) -> Rendered:
     subject = normalise(bare_subject(message.subject), _MAX_SUBJECT_CHARACTERS)
     body = normalise(message.text, MAX_BODY_CHARACTERS)
     sender = Sender.of(message, subject, body)
-    links = classify_links(message.links, sender)
+    links = classify_links(message.links, sender, popular_sites)
     cues = find_cues(message, sender, links)
     hosts = dict.fromkeys(link.site for link in links if link.is_telling)
     suffixes = (PurePosixPath(attachment.name).suffix[1:8] for attachment in message.attachments)
