@@ -53,12 +53,24 @@ HOSTILE: dict[str, tuple[Callable[[], bytes], str]] = {
     "6 MB of HTML": (lambda: page("<p>" + "word " * 1_200_000), "HTML past the limit"),
     "costly selectors": (
         lambda: page("<style>i div div div div div{color:red}</style><i></i>" + "<div>" * 2000),
-        "style sheets are too complex",
+        "styles are too complex",
+    ),
+    "50,000 inline pictures": (
+        lambda: page("".join(f'<img src="data:image/gif;base64,R0lGODlh{n}">' for n in range(50_000))),
+        "parts past the limit",
+    ),
+    "50,000 different styles": (
+        lambda: page("".join(f'<p style="color:#{n:06x};position:absolute">x' for n in range(50_000))),
+        "styles are too complex",
     ),
     "100,000 links": (lambda: mail(" ".join(f"http://{n}.example" for n in range(100_000))), "links past the limit"),
     "a million headers": (lambda: mail("Hi", headers=HEADERS + b"X-A: b\n" * 1_000_000), "headers past the limit"),
     "long sender": (lambda: mail("Hi", headers=b"From: " + b'"(<' * 100_000 + b"\n"), "From header was cut"),
     "long parameters": (lambda: multipart(*[part("Hi", "a/b" + ";a=" * 5000)] * 999), "headers past the limit"),
+    "400 long senders": (
+        lambda: multipart(*[part(mail("Hi", headers=b"From: " + b"<a>" * 5000 + b"\n"), "message/rfc822")] * 400),
+        "not read in full",
+    ),
     "zip bomb": (zip_bomb, "unpacks past the limit"),
     "packed SVG bomb": (lambda: multipart(*[file_part("a.svgz", gzip.compress(b" " * 10_000_000))] * 500), "too large"),
     "RTF bomb": (rtf_bomb, "RTF past the limit"),

@@ -133,6 +133,11 @@ def test_other_compound_files_are_refused(raw, why):
         read_message(raw)
 
 
+def test_one_character_written_half_as_an_escape_in_rtf():
+    rtf = bytes(8) + b"MELA" + bytes(4) + rb"{\rtf1\ansicpg932 \'83A\'83J}"
+    assert read_message(tnef((1, 0x9003, tnef_properties((0x102, 0x1009, rtf))))).text == "アカ"
+
+
 def test_winmail_with_an_rtf_body_a_long_name_and_an_embedded_message():
     rtf = (
         rb"{\rtf1\ansi\ansicpg1251{\fonttbl{\f0 Arial;}}\'c4\'e0 \u8364?5\par{\v unseen}"

@@ -26,6 +26,7 @@ _ALIASES = {"unicode-1-1-utf-7": "utf-7", "cp20127": "ascii", "cp28591": "cp1252
 _REAL_CHARSET = re.compile(r"ascii|utf-|iso|cp\d|euc|gb|big5|shift|koi8|mac-|hz|tis|johab")
 _META_CHARSET = re.compile(rb"""<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*=\s*["']?\s*([\w:.-]+)""", re.I)
 _WORD_OF_HIGH_BYTES = re.compile(rb"[\x80-\xff]{4,}")
+_RULE_OR_INDENT = re.compile(rb"([\x80-\xff])\1{3,}")
 _ASCII_BYTES = bytes(range(128))
 _SAMPLE_BYTES = 16_384
 
@@ -109,7 +110,7 @@ def _repair_utf8(data: bytes) -> str:
 
 def guess_legacy_codec(data: bytes) -> str:
     """The likeliest codec of unlabelled text that is not UTF-8: windows-1252, unless whole words are not ASCII."""
-    sample = data[:_SAMPLE_BYTES]
+    sample = _RULE_OR_INDENT.sub(b" ", data[:_SAMPLE_BYTES])
     high = len(sample.translate(None, _ASCII_BYTES))
     if high < 8 or sum(map(len, _WORD_OF_HIGH_BYTES.findall(sample))) < 0.3 * high:
         return "cp1252"

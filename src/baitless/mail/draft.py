@@ -116,12 +116,13 @@ class Draft:
         if self.budget.links <= 0:
             self.unread(f"links past the limit of {limits.MAX_LINKS:,} were not read")
             return False
-        if (target, base) not in self._targets:
+        if is_new := (target, base) not in self._targets:
             self.budget.links -= 1
             self._targets[target, base] = resolve(without_surrogates(target), base)
         if resolved := self._targets[target, base]:
             text = refang(one_line(text[: 4 * _MAX_LINK_TEXT_CHARACTERS]))[:_MAX_LINK_TEXT_CHARACTERS]
-            if (resolved[0], text) not in self._links and len(self._links) < 2 * limits.MAX_LINKS:
+            # One target under ever more texts is cut short, so that it cannot crowd out another target.
+            if (resolved[0], text) not in self._links and (is_new or len(self._links) < limits.MAX_LINKS):
                 self._links[resolved[0], text] = Link(url=resolved[0], host=resolved[1], text=text, origin=origin)
         elif (scheme := target.lstrip()[:11].lower().partition(":")[0]) in ("data", "javascript"):
             self.note(f"a link leads to a {scheme}: address")
@@ -137,9 +138,11 @@ class Draft:
 
     def _recipients(self) -> tuple[str, ...]:
         values = ",".join(value for name in ("to", "cc", "delivered-to") for value in self.fields.get(name, ()))
-        found = tuple(dict.fromkeys(parse_addresses(values[: 3 * limits.MAX_HEADER_BYTES])))
-        if len(found) > limits.MAX_RECIPIENTS:
-            self.note(f"only the first {limits.MAX_RECIPIENTS:,} recipients are listed")
+        if is_cut := len(values) >= limits.MAX_HEADER_BYTES:
+            values = values[: limits.MAX_HEADER_BYTES].rpartition(",")[0]
+        found = tuple(dict.fromkeys(parse_addresses(values)))
+        if is_cut or len(found) > limits.MAX_RECIPIENTS:
+            self.note(f"only the first {min(len(found), limits.MAX_RECIPIENTS):,} recipients are listed")
         return found[: limits.MAX_RECIPIENTS]
 
     def _note_hidden_links(self) -> None:

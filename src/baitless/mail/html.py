@@ -106,6 +106,7 @@ class _Page:
         self.targets: list[_Target] = []
         self.base = ""
         self.has_password_field = False
+        self._budget = budget
         self._sheet = Stylesheet(budget)
         self._variables: Declarations = {}
         self._parsed: dict[object, Declarations] = {}
@@ -134,10 +135,16 @@ class _Page:
         separator = _SEPARATORS.get(tag, "")
         declared: Declarations = {}
         may_be_styled = attributes or self._sheet.rules or tag in _DEFAULT_STYLES
-        if may_be_styled and not parent.style.removed and (layers := self._layers(element)):
+        if (
+            may_be_styled
+            and self._budget.style_steps >= 0
+            and not parent.style.removed
+            and (layers := self._layers(element))
+        ):
             # Mail repeats a few styles many times. Every layer is kept alive by a cache, so its id stands for it.
             key = (parent.style, tag, *map(id, layers))
             if not (layout := self._computed.get(key)):
+                self._budget.style_steps -= 20
                 layout = self._computed[key] = _lay_out(tag, parent.style, cascade(layers, self._variables))
             declared, element.style, separator = layout
         if separator and not element.style.removed:
@@ -291,7 +298,7 @@ def _read_page(source: str, draft: Draft) -> _Page:
     if budget.html_nodes < 0:
         draft.unread(f"HTML past the limit of {limits.MAX_HTML_NODES:,} tags and texts was not read")
     if budget.style_steps < 0:
-        draft.unread("the style sheets are too complex to follow, so hidden text may be taken as visible")
+        draft.unread("the styles are too complex to follow, so hidden text may be taken as visible")
     return page
 
 
@@ -306,7 +313,9 @@ def _add_links(page: _Page, draft: Draft, *, attached: bool) -> None:
             target.url, text or target.image_text, "attachment" if attached else target.origin, base
         ):
             break
-    for picture in list(dict.fromkeys(page.embedded_pictures))[: limits.MAX_IMAGES + 1]:
+    for picture in dict.fromkeys(page.embedded_pictures):
+        if not draft.take_part():
+            break
         search_picture(decode_base64(picture.encode("ascii", "ignore")), draft)
     draft.add_links_in(visible(page.unlinked), "attachment" if attached else "text")
 

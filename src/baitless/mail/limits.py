@@ -14,15 +14,16 @@ MAX_DEPTH = 30
 MAX_HEADER_BYTES = 16 * 1024
 """Of one header field."""
 MAX_HEADER_LINES = 50_000
-"""Of all parts. A long Content- field counts as if it were folded."""
+"""Of all parts. Every 10 bytes of a field that is parsed count as one more line."""
 MAX_RECIPIENTS = 1_000
 MAX_TEXT_CHARACTERS = 2_000_000
 MAX_HTML_CHARACTERS = 5 * MIB
 MAX_HTML_NODES = 200_000
 MAX_STYLE_STEPS = 300_000
-"""Style rules read plus selectors tried."""
+"""Style rules read, selectors tried and styles computed."""
 MAX_SCRIPT_CHARACTERS = 1 * MIB
 MAX_RTF_BYTES = 4 * MIB
+MAX_PACKED_RTF_BYTES = 1 * MIB
 MAX_RTF_TOKENS = 400_000
 MAX_TNEF_VALUES = 200_000
 MAX_LINKS = 2_000
@@ -77,6 +78,7 @@ class Budget:
     style_steps: int = MAX_STYLE_STEPS
     script_characters: int = MAX_SCRIPT_CHARACTERS
     rtf_bytes: int = MAX_RTF_BYTES
+    packed_rtf_bytes: int = MAX_PACKED_RTF_BYTES
     rtf_tokens: int = MAX_RTF_TOKENS
     tnef_values: int = MAX_TNEF_VALUES
     links: int = MAX_LINKS

@@ -19,6 +19,7 @@ _KEPT_FIELDS = (
     "subject", "from", "sender", "reply-to", "return-path", "to", "cc", "delivered-to", "date", "list-id",
     "authentication-results",
 )  # fmt: skip
+_PARSED_FIELDS = frozenset((*_CONTENT_FIELDS, *_KEPT_FIELDS))
 _LIKELY_BOUNDARY = re.compile(rb"^--([!-~][ -~]{0,200}?)[ \t]*\r?\ncontent-[\w-]+:", re.I | re.M)
 _AFTER_BOUNDARY = re.compile(rb"(--)?[ \t\r]*(?:\n|\Z)")
 _MAX_FALSE_BOUNDARIES = 5_000
@@ -85,7 +86,7 @@ def _read_headers(raw: bytes, start: int, end: int, draft: Draft) -> tuple[Heade
             if name in _ESSENTIAL_FIELDS and len(values[0]) > limits.MAX_HEADER_BYTES:
                 draft.unread(f"the {name.title()} header was cut at the limit of {limits.MAX_HEADER_BYTES:,} bytes")
             values[:] = [value[: limits.MAX_HEADER_BYTES] for value in values]
-    folds = sum(len(values[0]) // 20 for name, values in headers.items() if name in _CONTENT_FIELDS)
+    folds = sum([len(value) for name in _PARSED_FIELDS.intersection(headers) for value in headers[name]]) // 10
     draft.budget.header_lines = max(0, draft.budget.header_lines - block.count(b"\n", 0, used) - 1 - folds)
     return headers, blank.end() if blank and used == len(block) else start + used
 

@@ -11,7 +11,6 @@ from baitless.mail.items import Row
 from baitless.mail.limits import (
     MAX_HEADER_BYTES,
     MAX_MESSAGE_BYTES,
-    MAX_PARTS,
     UnreadableError,
     refusing_on_faults,
     too_large,
@@ -64,7 +63,9 @@ def read_row(row: Row) -> Message:
     names = row.get("attachments", [])
     if isinstance(names, str):
         names = [name.strip("[]'\" ") for name in re.split(r"[,;|\n]", names) if re.search(r"\.[A-Za-z]", name)]
-    for name in names[:MAX_PARTS]:
+    for name in names:
+        if not draft.take_part():
+            break
         draft.add_attachment(name, guess_type(name), 0)
     message = draft.finish()
     if not (message.subject or message.text or message.hidden_text or message.links or message.attachments):

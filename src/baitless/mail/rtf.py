@@ -1,12 +1,15 @@
 """Outlook's RTF bodies: decompressing them (MS-OXRTFCP), and taking out the HTML or text they carry (MS-OXRTFEX)."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator
+from functools import cache, lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
 
-from baitless.mail.charsets import decode_text
+from baitless.mail.charsets import codec_for
 from baitless.mail.draft import Draft
 from baitless.mail.html import read_html
-from baitless.mail.limits import MAX_RTF_BYTES, MIB
+from baitless.mail.limits import MAX_PACKED_RTF_BYTES, MAX_RTF_BYTES, MIB
 
 _WINDOW = 4096
 _PRELUDE = (
@@ -30,6 +33,12 @@ class _Group(NamedTuple):
     fallback_length: int = 1
 
 
+@cache
+def _literal_runs(flags: int) -> list[int]:
+    """What follows a byte of flags: the length of each run of literal bytes, and 0 for each reference."""
+    return [run.count("0") for run in re.findall("0+|1", f"{flags:08b}"[::-1])]
+
+
 def decompress_rtf(data: bytes, most_bytes: int) -> bytes:
     """The RTF in `data`, stopping soon after `most_bytes`. The checksum is ignored, so damaged bodies still read."""
     if data[8:12] != b"LZFu":
@@ -38,28 +47,27 @@ def decompress_rtf(data: bytes, most_bytes: int) -> bytes:
     out = bytearray(_WINDOW) + _PRELUDE
     start, position = len(out), 16
     while position < len(data) and len(out) - start <= most_bytes:
-        flags = data[position]
+        runs = _literal_runs(data[position])
         position += 1
-        for bit in range(8):
-            if not flags >> bit & 1:
-                out += data[position : position + 1]
-                position += 1
+        for literals in runs:
+            if literals:
+                out += data[position : position + literals]
+                position += literals
                 continue
-            reference = int.from_bytes(data[position : position + 2])
-            distance, length = (len(out) - (reference >> 4)) % _WINDOW, (reference & 15) + 2
             position += 2
-            if distance == 0 or position > len(data):
+            if position > len(data):
+                break
+            reference = data[position - 2] << 8 | data[position - 1]
+            distance, length = (len(out) - (reference >> 4)) % _WINDOW, (reference & 15) + 2
+            if distance == 0:
                 return bytes(out[start:])
-            piece = out[len(out) - distance : len(out) - distance + length]
-            out += piece if len(piece) == length else (piece * length)[:length]
+            out += out[-distance : length - distance] if length < distance else (out[-distance:] * length)[:length]
     return bytes(out[start:])
 
 
 def _destinations(rtf: bytes, *, holds_html: bool, draft: Draft) -> dict[str, str]:
     """The document's "text", its "hidden" text and its "field" instructions."""
-    code_page = re.search(rb"\\ansicpg(\d{1,5})", rtf[:1000])
-    charset = f"cp{int(code_page[1]) if code_page else 1252}"
-    pieces: dict[str, list[str]] = {"text": [], "hidden": [], "field": []}
+    pieces: dict[str, list[str | bytes]] = {"text": [], "hidden": [], "field": []}
     group, outer = _Group(), list[_Group]()
     to_skip, optional = 0, False
     for token in _TOKEN.finditer(rtf):
@@ -68,7 +76,7 @@ def _destinations(rtf: bytes, *, holds_html: bool, draft: Draft) -> dict[str, st
             draft.unread("the RTF body is too intricate to read to its end")
             break
         word, number, escaped, symbol, brace, literal = token.groups()
-        text = ""
+        text: str | bytes = ""
         if brace:
             if brace == b"{":
                 outer.append(group)
@@ -79,7 +87,7 @@ def _destinations(rtf: bytes, *, holds_html: bool, draft: Draft) -> dict[str, st
             pass
         elif escaped or literal:
             data = bytes.fromhex(escaped.replace(b"\\'", b"").decode()) if escaped else literal.translate(None, b"\r\n")
-            text, to_skip = decode_text(data[to_skip:], charset), max(0, to_skip - len(data))
+            text, to_skip = data[to_skip:], max(0, to_skip - len(data))
         elif word == b"u" and number:
             text, to_skip = chr(int(number) % 0x10000), group.fallback_length
         elif word and (optional or word in _NOT_TEXT or word in (b"fldinst", b"htmlrtf", b"v", b"plain", b"uc")):
@@ -89,9 +97,23 @@ def _destinations(rtf: bytes, *, holds_html: bool, draft: Draft) -> dict[str, st
         optional = symbol == b"*"
         if text and not (holds_html and group.rtf_only):
             pieces["hidden" if group.hidden and not holds_html else group.destination].append(text)
-    return {destination: "".join(texts) for destination, texts in pieces.items()}
+    return {destination: "".join(_decoded(texts, _codec(rtf))) for destination, texts in pieces.items()}
 
 
+def _codec(rtf: bytes) -> str:
+    code_page = re.search(rb"\\ansicpg(\d{1,5})", rtf[:1000])
+    codec = code_page and codec_for(f"cp{int(code_page[1])}")
+    return codec if codec and not codec.startswith("utf-16") else "cp1252"
+
+
+def _decoded(pieces: list[Any], codec: str) -> Iterator[str]:
+    """Neighbouring bytes are decoded together, since the two of one character may be written in different ways."""
+    for kind, run in groupby(pieces, type):
+        joined = kind().join(run)
+        yield joined if kind is str else joined.decode(codec, "replace")
+
+
+@lru_cache(maxsize=256)
 def _after_control(group: _Group, word: bytes, number: bytes | None) -> _Group:
     match word:
         case b"htmlrtf":
@@ -107,6 +129,11 @@ def _after_control(group: _Group, word: bytes, number: bytes | None) -> _Group:
 
 def read_compressed_rtf(data: bytes, draft: Draft) -> None:
     """Add the body in a PidTagRtfCompressed property to `draft`."""
+    if data[8:12] == b"LZFu":
+        if len(data) > draft.budget.packed_rtf_bytes:
+            draft.unread(f"compressed RTF past the limit of {MAX_PACKED_RTF_BYTES // MIB} MiB was not read")
+            data = data[: draft.budget.packed_rtf_bytes]
+        draft.budget.packed_rtf_bytes -= len(data)
     rtf = decompress_rtf(data, draft.budget.rtf_bytes)
     if len(rtf) > draft.budget.rtf_bytes:
         draft.unread(f"RTF past the limit of {MAX_RTF_BYTES // MIB} MiB was not read")

@@ -192,8 +192,6 @@ class Stylesheet:
 
     def matching(self, element: Element) -> list[Declarations]:
         """The declarations that apply to `element`, weakest first. This also sets its `names`."""
-        if self._budget.style_steps < 0:
-            return []
         kind = element.tag, element.attributes.get("class"), element.attributes.get("id")
         element.names, rules = self._kinds.get(kind) or self._meet(*kind)
         if not rules:
@@ -213,6 +211,7 @@ class Stylesheet:
         if identifier:
             names.add(f"#{identifier.lower()}")
         self._names_met |= names
+        self._budget.style_steps -= 5 + len(names)
         rules = [rule for name in (*names, "*") for rule in self.rules.get(name, ())]
         self._kinds[tag, classes, identifier] = names, rules
         return names, rules
