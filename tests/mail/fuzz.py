@@ -113,13 +113,14 @@ def check_seed(seed: int) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=600, help="of CPU time")
+    parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     failures = 0
+    deadline = time.monotonic() + arguments.seconds
     for seed in count(arguments.first_seed):
         started = time.process_time()
-        if started > arguments.seconds:
+        if time.monotonic() > deadline:
             break
         try:
             check_seed(seed)
