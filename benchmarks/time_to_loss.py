@@ -46,42 +46,47 @@ def plot(report, path):
     figure.savefig(path, dpi=120)
 
 
+def race(run, given):
+    evaluations = "pretrain.evaluations=6"
+    tuned = run("large", TUNED_MICRO_BATCH, f"pretrain.minutes={given.minutes * TUNED_SHARE}", evaluations)
+    reference = run("reference", REFERENCE_MICRO_BATCH, f"pretrain.minutes={given.minutes}", evaluations)
+    reached = next((row for row in tuned if row["held_out_loss"] <= reference[-1]["held_out_loss"]), None)
+    share = reached and round(reached["seconds"] / reference[-1]["seconds"], 3)
+    report = {"reference": reference, "tuned": tuned, "share_of_reference_time": share}
+    write_json(given.out / "time_to_loss.json", report)
+    plot(report, given.out / "time_to_loss.png")
+    print("share of the reference's time:", share)
+
+
+def equal_tokens(run, given):
+    equal = f"pretrain.epochs={given.parity_epochs}", "pretrain.evaluations=1"
+    fast = run("large", TUNED_MICRO_BATCH, *equal)[-1]
+    plain = run("large", TUNED_MICRO_BATCH, *equal, "compute.kernels=eager")[-1]
+    ratio = round(fast["held_out_loss"] / plain["held_out_loss"], 4)
+    write_json(given.out / "equal_tokens.json", {"fast": fast, "plain": plain, "ratio": ratio})
+    print("loss after equal tokens, over plain bf16's:", ratio)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--minutes", type=float, default=2.0)
-    parser.add_argument("--reference-batch", type=int, default=64, help="a short run gets further with less than 256")
-    parser.add_argument("--parity-epochs", type=float, default=0.3)
+    parser.add_argument("--minutes", type=float, default=2.0, help="0 leaves the timed runs out")
+    parser.add_argument("--parity-epochs", type=float, default=0.3, help="0 leaves the runs on equal tokens out")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a change to both recipes")
     given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["TRITON_CACHE_DIR"] = f"{scratch}/triton"
 
         def run(preset, micro_batch, *overrides):
             changes = f"compute.micro_batch={micro_batch}", *overrides, *given.set
             return curve(given.corpus, Path(scratch) / "run", preset, *changes)
 
-        tuned = run(
-            "large", TUNED_MICRO_BATCH, f"pretrain.minutes={given.minutes * TUNED_SHARE}", "pretrain.evaluations=6"
-        )
-        timed = f"pretrain.minutes={given.minutes}", f"pretrain.batch={given.reference_batch}", "pretrain.evaluations=6"
-        reference = run("reference", REFERENCE_MICRO_BATCH, *timed)
-        reached = next((row for row in tuned if row["held_out_loss"] <= reference[-1]["held_out_loss"]), None)
-        share = reached and round(reached["seconds"] / reference[-1]["seconds"], 3)
-        report = {"reference": reference, "tuned": tuned, "share_of_reference_time": share}
-        write_json(given.out / "time_to_loss.json", report)
-        plot(report, given.out / "time_to_loss.png")
-        print("share of the reference's time:", share)
-
-        equal = f"pretrain.epochs={given.parity_epochs}", "pretrain.evaluations=1"
-        fast = run("large", TUNED_MICRO_BATCH, *equal)[-1]
-        plain = run("large", TUNED_MICRO_BATCH, *equal, "compute.kernels=eager")[-1]
-        ratio = round(fast["held_out_loss"] / plain["held_out_loss"], 4)
-        write_json(
-            given.out / "time_to_loss.json", report | {"equal_tokens": {"fast": fast, "plain": plain, "ratio": ratio}}
-        )
-        print("loss after equal tokens, over plain bf16's:", ratio)
+        if given.minutes:
+            os.environ["TRITON_CACHE_DIR"] = f"{scratch}/triton"
+            race(run, given)
+        if given.parity_epochs:
+            equal_tokens(run, given)
 
 
 if __name__ == "__main__":
