@@ -65,6 +65,12 @@ def test_a_sites_false_alarms_go_and_phishing_stays():
     assert flagged(features(4, 2000, 4)) > 0.98
 
 
+def test_known_phishing_is_held_where_it_was():
+    fitted, *_ = learn(features(2, 600, -0.5, site=2))
+    shifts = KNOWN[:500, [0, *range(5)]] @ fitted.weights + fitted.bias
+    assert abs(shifts).mean() < 0.5
+
+
 def test_phishing_given_as_legitimate_is_declined():
     _, before, after, notes = learn(features(2, 300, 4))
     assert "probably holds phishing" in objection(before, after, 0.01)
@@ -89,6 +95,12 @@ def test_a_loss_of_known_phishing_is_an_objection():
     kinds = np.full(100, Kind.KNOWN_PHISHING)
     before, after = (performance(kinds, 1.0 * (np.arange(100) < caught), BASE) for caught in (99, 96))
     assert objection(before, after, 0.01) == "it would catch 96 of 100 known phishing, down from 99"
+
+
+def test_more_false_alarms_on_known_mail_are_an_objection():
+    kinds = np.full(100, Kind.KNOWN_LEGITIMATE)
+    before, after = (performance(kinds, 1.0 * (np.arange(100) < flagged), BASE) for flagged in (1, 4))
+    assert "would rise from 1 to 4 of 100" in objection(before, after, 0.01)
 
 
 @pytest.mark.parametrize("address", ["u{0}@mail{0}.site{1}.org", "u{1}@gmail.com", "u{1}@only-company.org"])

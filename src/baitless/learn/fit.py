@@ -9,7 +9,7 @@ from baitless.scan.site import Floats
 
 FOLDS = 5
 # Fixed, since cross-validation picks one too weak: it sees only known phishing, and new phishing is what suffers.
-PENALTY = 0.3
+PENALTY = 0.03
 _MAX_STEPS = 30
 # Cues are 0 or 1 and some hardly ever fire. Dividing by their tiny spread would let one message set a weight.
 _LEAST_SPREAD = 0.25
@@ -17,7 +17,10 @@ _LEAST_SPREAD = 0.25
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
-    """Row i wants `signs[i] * (shift - bounds[i]) >= 0`, and pays `weights[i]` times the square of any shortfall."""
+    """Row i wants a shift above `bounds[i]` (sign 1), below it (-1) or on it (0).
+
+    It pays `weights[i]` times the square of its miss.
+    """
 
     logits: Floats
     features: Floats
@@ -52,19 +55,21 @@ def fit(problem: Problem) -> Fit:
     return Fit(weights=weights, bias=float(solution[-1] - mean @ weights), held_out=held_out)
 
 
-def _shortfall(problem: Problem, shifts: Floats) -> Floats:
-    return np.maximum(problem.signs * (problem.bounds - shifts), 0)
+def _missing(problem: Problem, shifts: Floats) -> NDArray[np.bool_]:
+    return problem.signs * (problem.bounds - shifts) >= 0
 
 
 def _solve(rows: Floats, problem: Problem, weights: Floats) -> Floats:
-    """Newton's method: ridge regression on the rows that fall short, until the same rows do."""
+    """Newton's method: ridge regression on the rows that miss, until the same rows do."""
 
     def cost(solution: Floats) -> float:
-        return float(weights @ _shortfall(problem, rows @ solution) ** 2 + PENALTY * solution @ solution)
+        shifts = rows @ solution
+        misses = _missing(problem, shifts) * (problem.bounds - shifts)
+        return float(weights @ misses**2 + PENALTY * solution @ solution)
 
     solution: Floats = np.zeros(rows.shape[1])
     for _ in range(_MAX_STEPS):
-        active = (problem.signs * (problem.bounds - rows @ solution) >= 0) & (weights > 0)
+        active = _missing(problem, rows @ solution) & (weights > 0)
         roots = np.sqrt(weights[active])
         scaled = rows[active] * roots[:, None]
         curvature = scaled.T @ scaled + PENALTY * np.eye(rows.shape[1])

@@ -30,6 +30,9 @@ class Kind(IntEnum):
 
 
 _SAY = {Kind.LEGITIMATE: 1.0, Kind.REPORTED: 1.0, Kind.TWIN: 0.3, Kind.KNOWN_PHISHING: 3.0, Kind.KNOWN_LEGITIMATE: 1.0}
+# Known phishing may not rise either. If it could, the fit would lift it out of the way and then lower whatever is new,
+# new phishing included.
+_SIGN = {Kind.LEGITIMATE: -1, Kind.REPORTED: 1, Kind.TWIN: 1, Kind.KNOWN_PHISHING: 0, Kind.KNOWN_LEGITIMATE: -1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +64,6 @@ class Rows:
 
     def problem(self, phishing_logit: float) -> Problem:
         """The site's mail moves clear of the threshold. No phishing may sink, and no known legitimate mail rise far."""
-        rising = np.isin(self.kinds, (Kind.REPORTED, Kind.TWIN, Kind.KNOWN_PHISHING))
         legitimate = self.logits[self.kinds == Kind.LEGITIMATE]
         clear = phishing_logit - _MARGIN
         floor = min(clear, float(np.median(legitimate)) - _PULL) if len(legitimate) else clear
@@ -77,7 +79,7 @@ class Rows:
         for kind, say in _SAY.items():
             if (chosen := self.kinds == kind).any():
                 weights[chosen] *= say * min(1, chosen.sum() / _FULL_SAY_MESSAGES) / weights[chosen].sum()
-        signs = np.where(rising, 1.0, -1.0)
+        signs = np.array([_SIGN[kind] for kind in Kind], float)[self.kinds]
         return Problem(
             logits=self.logits, features=self.features, signs=signs, bounds=bounds, weights=weights, folds=self.folds
         )

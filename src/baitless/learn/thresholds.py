@@ -71,7 +71,7 @@ def choose(kinds: Kinds, scores: Floats, before: Performance, false_alarm_rate: 
     for kind, (field, loss) in _PROTECTED.items():
         caught: Rate | None = getattr(before, field)
         if caught and (needed := caught.count - int(loss * caught.total)) > 0:
-            phishing = min(phishing, max(float(np.sort(scores[kinds == kind])[-needed]), before.thresholds.phishing))
+            phishing = min(phishing, float(np.sort(scores[kinds == kind])[-needed]))
     if (legitimate >= phishing).mean() > false_alarm_rate:
         notes.append(
             f"False alarms stay above {false_alarm_rate:.2%}, since a higher threshold would let phishing through. "
@@ -87,6 +87,9 @@ def objection(before: Performance, after: Performance, false_alarm_rate: float) 
         return f"{new.value:.0%} of the legitimate mail would still be called phishing, so it probably holds phishing"
     if old and new and new.count > max(old.count, false_alarm_rate * new.total):
         return f"false alarms would rise from {old.count:,} to {new.count:,} of {new.total:,}"
+    old, new = before.known_legitimate, after.known_legitimate
+    if old and new and new.count - old.count > 1 + false_alarm_rate * new.total:
+        return f"false alarms on known legitimate mail would rise from {old.count:,} to {new.count:,} of {new.total:,}"
     for field, loss in _PROTECTED.values():
         name, was, would_be = field.replace("_", " "), getattr(before, field), getattr(after, field)
         if was and would_be and was.count - would_be.count > max(1, loss * was.total):
