@@ -91,6 +91,10 @@ def test_prose_does_not_split_a_mailbox(lines, items):
     assert texts(items(mbox(mail(f"Hello\n\n{lines}"), mail("Two")), "a")) == [f"Hello\n\n{lines}", "Two"]
 
 
+def test_a_long_rule_is_not_searched_for_comments_in_every_way(items):
+    assert texts(items("# " * 5000 + "Hello", "a"))[0].endswith("# Hello")
+
+
 def test_an_oversized_message_does_not_stop_a_mailbox(items, monkeypatch):
     monkeypatch.setattr(mbox_module, "MAX_MESSAGE_BYTES", 1000)
     found = texts(items(mbox(mail("One"), mail("x" * 3_000_000), mail("Two")), "a.mbox"))

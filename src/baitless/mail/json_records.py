@@ -12,7 +12,7 @@ from baitless.mail.limits import MAX_JSON_CHARACTERS, UnreadableError
 
 # Comments, and the fences around what was copied from a chat or a wiki.
 _REMARK = r"(?://|#|```)"
-JSON_START = re.compile(rf'''\s*+(?:{_REMARK}.*\s++){{0,5}}(?:\[\s*)?\{{\s*"''')
+JSON_START = re.compile(rf'''\s*+(?:{_REMARK}.*+\s++){{0,5}}(?:\[\s*)?\{{\s*"''')
 
 
 def iter_values(lines: Iterator[str]) -> Iterator[tuple[str, Any]]:
