@@ -130,6 +130,9 @@ def _typical_share(codec: str) -> float:
 
 _RUSSIAN = "оеаинтсрвл"
 _JAPANESE = "のにはをたがでてとしれいるますかなおごく。、"
+_CHINESE = "的一是不了在人有我他中大上到您件，。！、可以要好如果本就和也生出用信多通知"
+_SIMPLIFIED = _CHINESE + "这来为们请户账邮个会对时发见务于关"
+_TRADITIONAL = _CHINESE + "這來為們請戶帳郵個會對時發見務於關"
 _COMMON_LETTERS = {
     "cp1251": _RUSSIAN,
     "koi8-r": _RUSSIAN,
@@ -137,8 +140,8 @@ _COMMON_LETTERS = {
     "cp1255": "יוהלמארתבנש",
     "cp1256": "اليمونرتب",
     "cp874": "านรอกเงมย่้ั",
-    "gb18030": "的一是不了在人有我他这中大来上为们到您请户账件邮，。！、个会可以要好如果本对时就和也生发出用信多见务通知于关",
-    "big5hkscs": "的一是不了在人有我他這中大來上為們到您請戶帳件郵，。！、個會可以要好如果本對時就和也生發出用信多見務通知於關",
+    "gb18030": _SIMPLIFIED,
+    "big5hkscs": _TRADITIONAL,
     "cp932": _JAPANESE,
     "euc_jp": _JAPANESE,
     "cp949": "이다는의에을를하고가지니한로서기사습시정",
