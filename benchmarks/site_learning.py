@@ -25,11 +25,14 @@ from pathlib import Path
 import numpy as np
 
 from baitless.bench.scoring import write_messages
+from baitless.bundle import Bundle
 from baitless.evaluate.metrics import false_alarms_at
 from baitless.learn.run import learn
 from baitless.mail.message import Message
 from baitless.mail.sources import iter_items
-from baitless.scan.scanner import Scanner
+from baitless.scan.detector import Assessment
+from baitless.scan.scanner import Scanner, score_of
+from baitless.scan.site import SiteLayer
 from baitless.text.domains import domain_of_address
 
 RECALL = 0.95
@@ -39,6 +42,9 @@ TIMED_MESSAGES = 5000
 MAX_SECONDS = 300
 
 COLUMNS = ("alarms at 95% recall", "alarms at threshold", "phishing caught, %", "twins caught, %")
+
+# Learning leaves the encoder as it is, so each message goes through it once.
+Seen = tuple[Message, Assessment]
 
 
 def halves(legitimate: list[Message], seed: int) -> tuple[list[int], list[int]]:
@@ -52,21 +58,25 @@ def halves(legitimate: list[Message], seed: int) -> tuple[list[int], list[int]]:
     return both
 
 
-def twins_of(legitimate: list[Message], phishing: list[Message]) -> list[Message]:
-    """One for each message that has a link."""
+def twins_of(legitimate: list[Message], phishing: list[Message]) -> dict[int, Message]:
+    """One for each message that has a link, by its position."""
     baits = itertools.cycle(message.links[0] for message in phishing if message.links)
-    return [
-        replace(message, links=tuple(replace(link, url=bait.url, host=bait.host) for link in message.links))
-        for message, bait in zip((each for each in legitimate if each.links), baits, strict=False)
-    ]
+    return {
+        position: replace(message, links=tuple(replace(link, url=bait.url, host=bait.host) for link in message.links))
+        for (position, message), bait in zip(enumerate(legitimate), baits, strict=False)
+        if message.links
+    }
 
 
-def measure(scanner: Scanner, phishing: list[Message], legitimate: list[Message], twins: list[Message]) -> list[float]:
+def measure(bundle: Bundle, phishing: list[Seen], legitimate: list[Seen], twins: list[Seen]) -> list[float]:
     """A figure for each of `COLUMNS`."""
-    caught, clean, forged = (
-        np.array([scanner.scan_message(each).score for each in mail]) for mail in (phishing, legitimate, twins)
-    )
-    threshold = scanner.thresholds.phishing
+    site = SiteLayer.load(bundle)
+
+    def score(message: Message, base: Assessment) -> float:
+        return score_of(site.adjust(base.logit, base.features, message) if site else base.logit)
+
+    caught, clean, forged = (np.array([score(*each) for each in mail]) for mail in (phishing, legitimate, twins))
+    threshold = bundle.info.thresholds.phishing
     recalls = (100 * (scores >= threshold).mean() for scores in (caught, forged))
     return [false_alarms_at(caught, clean, RECALL), (clean >= threshold).sum(), *recalls]
 
@@ -97,18 +107,20 @@ def main() -> None:
     items = list(iter_items(arguments.source))
     raw = [item.content for item in items if item.label == "legitimate"]
     legitimate, phishing = ([item.read() for item in items if item.label == it] for it in ("legitimate", "phishing"))
-    base = Scanner(arguments.model, device="cpu", first_stage=False)
+    base = Scanner(arguments.model, device="cpu")
+    caught, clean = ([(each, base.assess(each)) for each in mail] for mail in (phishing, legitimate))
+    forged = {position: (twin, base.assess(twin)) for position, twin in twins_of(legitimate, phishing).items()}
     print(f"{len(legitimate):,} legitimate messages, {len(phishing):,} phishing")
     print("learned   " + "".join(name.rjust(22) for name in COLUMNS))
     results = []
     for seed in range(arguments.splits):
         for learned, tested in itertools.permutations(halves(legitimate, seed)):
-            own, other = ([legitimate[position] for position in half] for half in (learned, tested))
+            other, twins = [clean[at] for at in tested], [forged[at] for at in learned if at in forged]
             with tempfile.TemporaryDirectory() as mail, tempfile.TemporaryDirectory() as out:
-                write_messages([raw[position] for position in learned], Path(mail))
-                result = learn([mail], out, model=arguments.model, jobs=1)
-                scanners = (base, Scanner(result.folder, device="cpu") if result.folder else base)
-                results.append(np.array([measure(each, phishing, other, twins_of(own, phishing)) for each in scanners]))
+                write_messages([raw[at] for at in learned], Path(mail))
+                result = learn([mail], out, model=arguments.model)
+                bundles = (base.bundle, Bundle.open(result.folder) if result.folder else base.bundle)
+                results.append(np.array([measure(bundle, caught, other, twins) for bundle in bundles]))
             show(str(len(learned)), results[-1], result.declined or "")
     before, after = means = np.mean(results, axis=0)
     show("mean", means)

@@ -71,6 +71,11 @@ def test_known_phishing_is_held_where_it_was():
     assert abs(shifts).mean() < 0.5
 
 
+def test_a_model_that_is_mostly_right_is_moved_less():
+    right, wrong = (Rows.of(observed(features(2, 300, logit)), KNOWLEDGE).problem(0.0) for logit in (-8, -1))
+    assert right.penalty > 10 * wrong.penalty
+
+
 def test_phishing_given_as_legitimate_is_declined():
     _, before, after, notes = learn(features(2, 300, 4))
     assert "probably holds phishing" in objection(before, after, 0.01)

@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 from baitless.scan.site import Floats
 
 FOLDS = 5
-# Fixed, since cross-validation picks one too weak: it sees only known phishing, and new phishing is what suffers.
-PENALTY = 0.03
 _MAX_STEPS = 30
 # Cues are 0 or 1 and some hardly ever fire. Dividing by their tiny spread would let one message set a weight.
 _LEAST_SPREAD = 0.25
@@ -19,7 +17,7 @@ _LEAST_SPREAD = 0.25
 class Problem:
     """Row i wants a shift above `bounds[i]` (sign 1), below it (-1) or on it (0).
 
-    It pays `weights[i]` times the square of its miss.
+    It pays `weights[i]` times the square of its miss, and the fit pays `penalty` times its own squared weights.
     """
 
     logits: Floats
@@ -28,6 +26,7 @@ class Problem:
     bounds: Floats
     weights: Floats
     folds: NDArray[np.int64]
+    penalty: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,14 +64,14 @@ def _solve(rows: Floats, problem: Problem, weights: Floats) -> Floats:
     def cost(solution: Floats) -> float:
         shifts = rows @ solution
         misses = _missing(problem, shifts) * (problem.bounds - shifts)
-        return float(weights @ misses**2 + PENALTY * solution @ solution)
+        return float(weights @ misses**2 + problem.penalty * solution @ solution)
 
     solution: Floats = np.zeros(rows.shape[1])
     for _ in range(_MAX_STEPS):
         active = _missing(problem, rows @ solution) & (weights > 0)
         roots = np.sqrt(weights[active])
         scaled = rows[active] * roots[:, None]
-        curvature = scaled.T @ scaled + PENALTY * np.eye(rows.shape[1])
+        curvature = scaled.T @ scaled + problem.penalty * np.eye(rows.shape[1])
         step = np.linalg.solve(curvature, scaled.T @ (roots * problem.bounds[active])) - solution
         before = cost(solution)
         solution = min((solution + step / 2**halvings for halvings in range(6)), key=cost)

@@ -19,6 +19,8 @@ _MARGIN = 3.0
 _PULL = 4.0
 # With fewer messages than this, a kind of mail has a say in proportion to its number.
 _FULL_SAY_MESSAGES = 100
+# The penalty at and beyond each of these error rates.
+_ERROR_RATES, _PENALTIES = (0.01, 0.1), (3.0, 0.03)
 
 
 class Kind(IntEnum):
@@ -64,13 +66,11 @@ class Rows:
 
     def problem(self, phishing_logit: float) -> Problem:
         """The site's mail moves clear of the threshold. No phishing may sink, and no known legitimate mail rise far."""
-        legitimate = self.logits[self.kinds == Kind.LEGITIMATE]
         clear = phishing_logit - _MARGIN
-        floor = min(clear, float(np.median(legitimate)) - _PULL) if len(legitimate) else clear
         bounds = np.select(
             [self.kinds == Kind.LEGITIMATE, self.kinds == Kind.KNOWN_LEGITIMATE, self.kinds == Kind.REPORTED],
             [
-                floor - self.logits,
+                np.minimum(clear - self.logits, -_PULL),
                 np.maximum(clear - _PULL - self.logits, 0),
                 np.maximum(phishing_logit + _MARGIN - self.logits, 0),
             ],
@@ -79,10 +79,24 @@ class Rows:
         for kind, say in _SAY.items():
             if (chosen := self.kinds == kind).any():
                 weights[chosen] *= say * min(1, chosen.sum() / _FULL_SAY_MESSAGES) / weights[chosen].sum()
-        signs = np.array([_SIGN[kind] for kind in Kind], float)[self.kinds]
         return Problem(
-            logits=self.logits, features=self.features, signs=signs, bounds=bounds, weights=weights, folds=self.folds
+            logits=self.logits,
+            features=self.features,
+            signs=np.array([_SIGN[kind] for kind in Kind], float)[self.kinds],
+            bounds=bounds,
+            weights=weights,
+            folds=self.folds,
+            penalty=self._penalty(phishing_logit),
         )
+
+    def _penalty(self, phishing_logit: float) -> float:
+        """The more of the site's mail the model gets wrong, the further it may be moved.
+
+        Cross-validation cannot choose this: it sees only known phishing, and new phishing is what a weak penalty costs.
+        """
+        site = self.kinds <= Kind.REPORTED
+        wrong = (self.logits[site] >= phishing_logit) != (self.kinds[site] == Kind.REPORTED)
+        return float(np.exp(np.interp(wrong.mean(), _ERROR_RATES, np.log(_PENALTIES))))
 
 
 def _sender_groups(mail: Sequence[Observed]) -> list[str]:
