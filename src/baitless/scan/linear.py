@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
+from struct import pack
 from zlib import crc32
 
 import numpy as np
@@ -19,8 +20,10 @@ NAME_BUCKETS = range(CUE_BUCKETS.stop, CUE_BUCKETS.stop + 65_521)
 TEXT_BUCKETS = range(NAME_BUCKETS.stop, BUCKETS - 1)
 # Ideographs and kana count singly, since their scripts put no spaces between words.
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|[^\w\s]")
+_ASCII_WORD = re.compile(r"\w+|[^\w\s\x1c-\x1f]", re.ASCII)
 _CUE = re.compile(r"[A-Z][a-z]\w+")
 _STEM_CHARACTERS = 5
+_REMEMBERED_WORDS, _LONGEST_REMEMBERED = 40_000, 30
 _MIX = np.uint32(0x9E3779B1)
 # Without this, each word of a very short text would count for as much as a paragraph.
 _LENGTH_PRIOR = 40
@@ -28,15 +31,34 @@ _LENGTH_PRIOR = 40
 Indices = NDArray[np.uint32]
 
 
+class _WordHashes(dict[str, bytes]):
+    """Eight bytes for each word: its hash, and that of its stem. A word too short for a stem has its own twice."""
+
+    def __missing__(self, word: str) -> bytes:
+        stem = word[:_STEM_CHARACTERS] + "-" if len(word) > _STEM_CHARACTERS else word
+        hashes = pack("=II", crc32(word.encode()), crc32(stem.encode()))
+        if len(self) >= _REMEMBERED_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_REMEMBERED:
+            self[word] = hashes
+        return hashes
+
+
+_hashes_of = _WordHashes().__getitem__
+
+
 def word_features(text: str, into: range = TEXT_BUCKETS) -> Indices:
     """The distinct buckets of the words, word pairs and word stems of `text`."""
-    words = _WORD.findall(text)
-    stems = [word[:_STEM_CHARACTERS] + "-" for word in words if len(word) > _STEM_CHARACTERS]
-    hashes = np.array([crc32(word.encode()) for word in words + stems], dtype=np.uint32)
-    single = hashes[: len(words)]
-    mixed = np.concatenate([hashes, single[:-1] * _MIX + single[1:]]) * _MIX
-    buckets = np.sort(mixed % np.uint32(len(into)) + np.uint32(into.start))
-    return buckets[np.diff(buckets, prepend=np.uint32(0)) != 0]
+    words = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+    hashes = np.frombuffer(b"".join(map(_hashes_of, words)), np.uint32)
+    buckets = np.concatenate([hashes, hashes[:-2:2] * _MIX + hashes[2::2]])
+    buckets *= _MIX
+    buckets %= len(into)
+    buckets += into.start
+    buckets.sort()
+    is_new = np.ones(len(buckets), np.bool_)
+    np.not_equal(buckets[1:], buckets[:-1], out=is_new[1:])
+    return buckets[is_new]
 
 
 def header_features(header: str) -> tuple[Indices, Indices]:
@@ -44,7 +66,7 @@ def header_features(header: str) -> tuple[Indices, Indices]:
     head = header.partition("SUBJECT")[0]
     cues = _CUE.findall(head)
     keys = [*cues, *map(" ".join, combinations(cues, 2))]
-    buckets = np.array([crc32(key.encode()) % len(CUE_BUCKETS) for key in keys], dtype=np.uint32)
+    buckets = np.array(list(map(crc32, map(str.encode, keys))), dtype=np.uint32) % len(CUE_BUCKETS)
     return buckets, word_features(_CUE.sub("", head), NAME_BUCKETS)
 
 
@@ -87,7 +109,10 @@ class LinearModel:
     def shares(self, header: str, passage: str, parts: Sequence[str]) -> list[float]:
         """How much the words of each of `parts` add to the passage's logit."""
         whole = passage_features(header, passage)
-        return [self._sum(np.intersect1d(word_features(part), whole, assume_unique=True), whole) for part in parts]
+        return [
+            self._sum(own[whole.take(whole.searchsorted(own), mode="clip") == own], whole)
+            for own in map(word_features, parts)
+        ]
 
     def _sum(self, buckets: Indices, whole: Indices) -> float:
-        return float(self._weights[buckets].sum()) * scale_of(whole)
+        return float(self._weights.take(buckets).sum()) * scale_of(whole)

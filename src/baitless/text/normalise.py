@@ -10,15 +10,17 @@ import unicodedata
 
 from baitless.mail.lookalikes import fold
 
+# A pattern that starts with one plain class, not with a repeat, is searched for several times faster.
 _ACCENTS_AND_INVISIBLES = re.compile(
-    "[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufffd\ud800-\udfff\x7f-\x9f]+"
+    "[\u0300-\u036f\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u206f\ufe00-\ufe0f\ufeff\ufffd\ud800-\udfff\x7f-\x9f]"
 )
-_PUNCTUATION = str.maketrans("‘’‚´`“”„«»–—‐−•·", "'''''\"\"\"\"\"----||")
+_PUNCTUATION = tuple(zip("‘’‚´`“”„«»–—‐−•·", "'''''\"\"\"\"\"----||", strict=True))
 _URL = re.compile(r"(?:h[tx]{2}ps?://|www\.)[^ <>\"]+")
 _ADDRESS = re.compile(r"(?<![\w.+-])(?:mailto:)?[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){0,8}")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_NUMBER = re.compile(r"\d\d*(?:[.,]\d+)*")
 # Quote marks, rules, table borders and Markdown emphasis say how a message was converted, not what it says.
-_LAYOUT = re.compile(r"[<>*_=~^|\[\]{}\\]+|-{2,}")
+_LAYOUT = "<>*_=~^|[]{}\\"
+_RULE = re.compile("--+")
 _REPEATS = re.compile(r"([^\w ])(?: ?\1)+")
 _SUBJECT_PREFIXES = re.compile(r"^(?:\s*(?:(?:re|aw|sv|res|fwd?|wg|tr|enc|rv) ?:|\[[\w.-]{1,30}\]))+", re.IGNORECASE)
 
@@ -26,7 +28,10 @@ _SUBJECT_PREFIXES = re.compile(r"^(?:\s*(?:(?:re|aw|sv|res|fwd?|wg|tr|enc|rv) ?:
 def simplify(text: str) -> str:
     """`text` in lower case, with look-alike letters folded and without accents or invisible characters."""
     if not text.isascii():
-        decomposed = unicodedata.normalize("NFKD", fold(text).translate(_PUNCTUATION))
+        text = fold(text)
+        for mark, plain in _PUNCTUATION:
+            text = text.replace(mark, plain)
+        decomposed = unicodedata.normalize("NFKD", text)
         text = unicodedata.normalize("NFC", _ACCENTS_AND_INVISIBLES.sub("", decomposed))
     return text.lower()
 
@@ -39,10 +44,13 @@ def squeeze(text: str, limit: int) -> str:
 def normalise(text: str, limit: int) -> str:
     """The first `limit` characters of `text`, not counting runs of white space, as the models read them."""
     text = simplify(squeeze(text, limit))
-    text = _URL.sub(" ", text)
+    if "://" in text or "www." in text:
+        text = _URL.sub(" ", text)
     if "@" in text:
-        text = _ADDRESS.sub(" EMAIL ", text)
-    text = _LAYOUT.sub(" ", _NUMBER.sub("0", text))
+        text = " ".join([_ADDRESS.sub(" EMAIL ", word) if "@" in word else word for word in text.split(" ")])
+    text = _RULE.sub(" ", _NUMBER.sub("0", text))
+    for mark in _LAYOUT:
+        text = text.replace(mark, " ")
     return _REPEATS.sub(r"\1", " ".join(text.split()))
 
 
