@@ -30,7 +30,7 @@ def model(tiny_bundle, tmp_path_factory):
     weights = np.zeros(BUCKETS, np.float32)
     weights[word_features("confirm your password immediately")] = 15
     weights[-1] = -5
-    stage = FirstStage(encoder_slope=0.0, encoder_bias=0.0, legitimate_below=-2.0, phishing_above=4.0)
+    stage = FirstStage(encoder_slope=0.0, encoder_bias=0.0, legitimate_below=-2.0, phishing_above=4.0, window_tokens=32)
     calibration = Calibration(encoder_scale=0.01, linear_scale=1.0, first_stage=stage)
     base = Bundle.open(tiny_bundle)
     files = base.files | {LINEAR_WEIGHTS: LinearModel(weights).to_bytes(), CALIBRATION: calibration.to_bytes()}
@@ -86,14 +86,22 @@ def test_the_encoder_reads_a_bounded_number_of_windows_and_none_of_a_clear_case(
             return backend.run(windows)
 
     detector.backend = Counting()
-    clear, doubtful = Message(text="See you."), Message(text="password")
+    clear, doubtful = (
+        Message(from_address="ann@example.org", text=text) for text in ("See you.", f"password {FILLER[:300]}")
+    )
     assert [each.encoder_logit is None for each in detector.assess([clear, doubtful], first_stage=True)] == [
         True,
         False,
     ]
-    assert len(seen) == 1
+    assert [len(window) for window in seen] == [32]
     detector.assess([Message(text=f"{FILLER[:2000]} {LURE} " * 50)])
     assert len(seen) == 1 + detector.calibration.max_windows
+    assert len(seen[1]) == detector.bundle.info.encoder.window_tokens > 32
+
+
+def test_the_first_stage_never_settles_bare_text(model):
+    [assessment] = Detector(Bundle.open(model)).assess([Message(text="See you.")], first_stage=True)
+    assert assessment.encoder_logit is not None
 
 
 def test_an_attached_lure_decides_and_says_so(scanner):

@@ -17,8 +17,8 @@ ColumnOption = Annotated[
         "--column",
         metavar="ROLE=NAME",
         rich_help_panel=_PANEL,
-        help="Name a table's column, as in `body=Inhalt`. Roles: body, subject, sender, reply_to, recipients, date, "
-        "links, attachments, language, label. Repeatable.",
+        help="Name a table's column, as in `body=Inhalt`. Roles: body, html, subject, sender, sender_name, "
+        "reply_to, recipients, date, links, attachments, language, label. Repeatable.",
     ),
 ]
 LabelValueOption = Annotated[

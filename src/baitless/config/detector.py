@@ -48,6 +48,8 @@ class DetectorConfig:
     """The linear model's penalty on large weights."""
     max_windows: int = 2
     """The most windows that the encoder reads of one message."""
+    first_stage_tokens: int | None = None
+    """With the first stage on, the encoder reads only this much of each window. Unset, it reads all."""
     phishing_false_alarms: float = 0.01
     """The share of the hardest legitimate calibration mail that may be called `phishing`."""
     suspicious_false_alarms: float = 0.04
@@ -59,6 +61,10 @@ class DetectorConfig:
         require(0 <= self.linear_weight <= 1, "detector.linear_weight must be from 0 to 1")
         require(self.linear_l2 > 0, "detector.linear_l2 must be above 0")
         require(0 < self.text_only_false_alarms < 0.5, "detector.text_only_false_alarms must be between 0 and 0.5")
+        require(
+            self.first_stage_tokens is None or self.first_stage_tokens >= 32,
+            "detector.first_stage_tokens must be 32 or more",
+        )
         require(self.max_windows >= 1, "detector.max_windows must be at least 1")
         require(
             0 < self.phishing_false_alarms <= self.suspicious_false_alarms < 0.5,

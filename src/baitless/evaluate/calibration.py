@@ -30,8 +30,9 @@ _LEAST_PER_SOURCE = 50
 _TAIL_SHARE = 0.3
 # However easy the held-out mail is, a message that is probably legitimate is not called phishing.
 _LOWEST_PHISHING_LOGIT, _LOWEST_SUSPICIOUS_LOGIT = 0.0, -1.5
-# The share of held-out messages on which the encoder may differ from its guess by more than the first stage allows.
-_FIRST_STAGE_MISS = 0.01
+# The share of held-out messages on which the encoder may differ from its guess by more than the first stage allows,
+# at each threshold.
+_PHISHING_MISS, _SUSPICIOUS_MISS = 0.01, 0.1
 _LEAST_FOR_FIRST_STAGE = 200
 _KNOWLEDGE_FROM_TRAINING = 1000
 _BATCH = 128
@@ -98,7 +99,7 @@ def finish_bundle(
             for rows in held_out.groups.values()
         ),
     )
-    stage = _first_stage(detector.calibration, assessments, suspicious, phishing) if detector.linear else None
+    stage = _first_stage(detector.calibration, assessments, suspicious, phishing, config.first_stage_tokens)
     detector.calibration = replace(detector.calibration, text_only_bias=phishing - text_only, first_stage=stage)
 
     replaced = (LINEAR_WEIGHTS, SITE_LAYER)
@@ -213,7 +214,7 @@ def _scaled(
 
 
 def _first_stage(
-    calibration: Calibration, assessments: Sequence[Assessment], suspicious: float, phishing: float
+    calibration: Calibration, assessments: Sequence[Assessment], suspicious: float, phishing: float, tokens: int | None
 ) -> FirstStage | None:
     """Bounds so far from the thresholds that the encoder would hardly ever bring a message back across them."""
     linear, encoder = np.array([(each.linear_logit, each.encoder_logit) for each in assessments]).T
@@ -221,12 +222,13 @@ def _first_stage(
         return None
     slope, bias = np.polyfit(linear, encoder, 1)
     surprises = calibration.encoder_scale * (encoder - (slope * linear + bias))
-    lowest, highest = np.quantile(surprises, [_FIRST_STAGE_MISS, 1 - _FIRST_STAGE_MISS])
+    lowest, high, highest = np.quantile(surprises, [_PHISHING_MISS, 1 - _SUSPICIOUS_MISS, 1 - _PHISHING_MISS]).tolist()
     return FirstStage(
         encoder_slope=float(slope),
         encoder_bias=float(bias),
-        legitimate_below=suspicious - float(highest),
-        phishing_above=phishing - float(lowest),
+        legitimate_below=min(suspicious - max(high, 0.0), phishing - highest),
+        phishing_above=phishing - lowest,
+        window_tokens=tokens,
     )
 
 

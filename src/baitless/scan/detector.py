@@ -33,6 +33,8 @@ class FirstStage:
     encoder_bias: float
     legitimate_below: float
     phishing_above: float
+    window_tokens: int | None = None
+    """How much the encoder reads of the other messages' passages; None is its whole window."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +138,8 @@ class Detector:
             if not (first_stage and self._settle(assessment, max(passages, key=lambda passage: passage.known))):
                 pending += [(assessment, passage) for passage in passages]
         if pending:
-            self._encode(pending)
+            stage, whole = self.calibration.first_stage, self.bundle.info.encoder.window_tokens
+            self._encode(pending, min(whole, stage.window_tokens or whole) if first_stage and stage else whole)
         return assessments
 
     def _worth_reading(self, rendered: Rendered) -> list[_Passage]:
@@ -159,7 +162,8 @@ class Detector:
     def _settle(self, assessment: Assessment, worst: _Passage) -> bool:
         stage, logit = self.calibration.first_stage, worst.known
         if self.calibration.encoder_scale:
-            if stage is None:
+            # The bounds were fitted on whole messages, and the guess is worse for bare text.
+            if stage is None or is_text_only(assessment.rendered):
                 return False
             logit += self.calibration.encoder_scale * (stage.encoder_slope * worst.linear_logit + stage.encoder_bias)
             if stage.legitimate_below <= logit <= stage.phishing_above:
@@ -167,8 +171,7 @@ class Detector:
         assessment.logit, assessment.start, assessment.linear_logit = logit, worst.start, worst.linear_logit
         return True
 
-    def _encode(self, pending: Sequence[tuple[Assessment, _Passage]]) -> None:
-        size = self.bundle.info.encoder.window_tokens
+    def _encode(self, pending: Sequence[tuple[Assessment, _Passage]], size: int) -> None:
         pairs = [(assessment.rendered.header, assessment.rendered.body[each.start :]) for assessment, each in pending]
         if self.on_gpu:
             windows = first_windows(self.tokenizer, pairs, size)
