@@ -1,6 +1,6 @@
 """What each part of the bundled recipe adds, on mail from sources that were never trained on.
 
-    python benchmarks/ablation.py WORK MAIL --corpus CORPUS --corpus-without-pot CORPUS --out FILE
+    python benchmarks/ablation.py WORK MAIL --corpus CORPUS --corpus-with-pot CORPUS --out FILE
 
 Each row changes one thing. A seed draws other examples; the rows of one size and corpus share their pre-training.
 Run again, it resumes.
@@ -27,7 +27,7 @@ PRETRAINING = ("corpus", "tokenizer", "pack", "pretrain")
 SMALL = "small", ["compute.micro_batch=128", "pretrain.epochs=5", "pretrain.evaluations=1"]
 BASES = {
     "small": SMALL,
-    "without-pot": SMALL,
+    "with-pot": SMALL,
     "large": ("large", ["compute.micro_batch=16", "pretrain.epochs=0.6", "pretrain.evaluations=1"]),
 }
 NO_AUGMENTATION = tuple(f"examples.{name}=0" for name in ("vary_headers", "drop_fields", "drop_words", "filler"))
@@ -50,7 +50,7 @@ CHAINS = [
         Row("encoder alone", ("detector.linear_weight=0",), redo="bundle"),
         Row("linear model alone", ("detector.linear_weight=1",), redo="bundle"),
     ],
-    [Row("without phishing-pot", base="without-pot")],
+    [Row("with phishing-pot", base="with-pot")],
     [Row("no MLM pre-training", ("pretrain.epochs=0",), redo="pack")],
     [Row("no model-written mail", ("examples.synthetic=false",))],
     [Row("no cues", ("examples.cues=false",))],
@@ -62,7 +62,7 @@ CHAINS = [
 
 def train_from(given, base, folder, overrides=(), **options):
     preset, changes = BASES[base]
-    corpus = given.corpus_without_pot if base == "without-pot" else given.corpus
+    corpus = given.corpus_with_pot if base == "with-pot" else given.corpus
     return train([corpus], folder, load_config(preset, RECIPE, [*changes, *overrides, *given.set]), **options)
 
 
@@ -125,7 +125,7 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("mail", type=Path)
     parser.add_argument("--corpus", type=Path, required=True)
-    parser.add_argument("--corpus-without-pot", type=Path, required=True)
+    parser.add_argument("--corpus-with-pot", type=Path, required=True)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--examples", type=int, default=40_000)
     parser.add_argument("--seeds", type=int, default=3)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import baitless
+from baitless.bundle import BUNDLED
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 TRAINING_LIBRARIES = "torch", "transformers", "sklearn", "pyarrow", "onnx", "matplotlib"
@@ -39,3 +40,7 @@ def test_a_missing_extra_gets_one_line_that_names_it():
 def test_training_imports_without_the_mail_libraries():
     result = run_without(MAIL_LIBRARIES, "import baitless.cli.app, baitless.train.pipeline, baitless.smoke.report")
     assert result.returncode == 0, result.stderr
+
+
+def test_the_bundled_model_is_within_its_size():
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) <= 15_000_000

@@ -1,0 +1,57 @@
+"""A run and a bundle as format version 1 stored them. Every later release must open them; never rebuild the archive."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from baitless.config.loading import from_table
+from baitless.config.run import RunConfig
+from baitless.scan.scanner import Scanner
+from baitless.train.export import export
+from baitless.train.metrics_log import read_metrics
+from baitless.train.pipeline import train
+
+ARCHIVE = Path(__file__).resolve().parents[1] / "frozen" / "run-v1.tar.xz"
+
+
+@pytest.fixture
+def frozen(tmp_path):
+    with tarfile.open(ARCHIVE) as archive:
+        for member in filter(tarfile.TarInfo.isfile, archive):
+            (tmp_path / member.name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / member.name).write_bytes(archive.extractfile(member).read())
+    return tmp_path
+
+
+def resume(frozen, **options):
+    config = from_table(RunConfig, json.loads((frozen / "interrupted" / "config.json").read_bytes()))
+    return train(sorted((frozen / "mail").iterdir()), frozen / "interrupted", config, **options)
+
+
+def assert_scores_as_stored(frozen, model, tolerance):
+    scanner, stored = Scanner(model, device="cpu"), json.loads((frozen / "scores.json").read_bytes())
+    scores = {name: scanner.scan((frozen / name).read_bytes()).score for name in stored}
+    assert scores == pytest.approx(stored, abs=tolerance)
+
+
+def test_the_bundle_gives_the_scores_it_gave_and_exports(frozen):
+    assert_scores_as_stored(frozen, frozen / "model", 0.01)
+    assert (export(frozen / "model", frozen / "exported") / "model.safetensors").exists()
+
+
+def test_a_run_stopped_in_fine_tuning_resumes_from_its_checkpoint(frozen):
+    before = read_metrics(frozen / "interrupted" / "finetune")
+    assert_scores_as_stored(frozen, resume(frozen), 0.05)
+    after = read_metrics(frozen / "interrupted" / "finetune")
+    assert after[: len(before)] == before
+    assert (before[-1]["step"], after[-1]["step"]) == (6, 10)
+
+
+def test_its_token_shards_train_to_the_same_loss(frozen):
+    before = read_metrics(frozen / "interrupted" / "pretrain")[-1]
+    resume(frozen, stages=["pretrain"], redo=["pretrain"])
+    after = read_metrics(frozen / "interrupted" / "pretrain")[-1]
+    assert after["tokens"] == before["tokens"]
+    assert after["held_out_loss"] == pytest.approx(before["held_out_loss"], abs=0.1)
