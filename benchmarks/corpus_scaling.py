@@ -1,6 +1,6 @@
-"""How the time and memory of `corpus build` grow with the corpus. Linux only.
+"""How the time and memory of `corpus build` and of tokenizing grow with the corpus. Linux only.
 
-    python benchmarks/corpus_scaling.py ../shared/corpus/train [--times 10]
+    python benchmarks/corpus_scaling.py MAIL [--times 10]
 
 The mail is built once, and then many times over. In each copy two common letters become another one, so that the
 copies are new mail and not duplicates to be dropped. Exits with 1 if time or memory grows faster than it should.
@@ -33,30 +33,38 @@ def resident_bytes(pid: int) -> int:
     return pages * os.sysconf("SC_PAGE_SIZE") + sum(resident_bytes(int(child)) for child in children)
 
 
-def build(source: Path, copies: int, jobs: int) -> dict[str, float]:
+def measure(*arguments: object) -> dict[str, float]:
+    started, before, peak = time.monotonic(), os.times(), 0
+    with subprocess.Popen(
+        [sys.executable, "-m", "baitless", *map(str, arguments)], stdout=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process.pid))
+            time.sleep(0.2)
+    if process.returncode:
+        sys.exit(process.returncode)
+    return {
+        "wall_s": round(time.monotonic() - started, 1),
+        "cpu_s": round(sum(os.times()[2:4]) - sum(before[2:4]), 1),
+        "peak_mb": round(peak / 1e6),
+    }
+
+
+def build(source: Path, copies: int, jobs: int) -> dict:
     with tempfile.TemporaryDirectory() as scratch:
-        mail, out = Path(scratch, "mail"), Path(scratch, "corpus")
+        mail, out, run = (Path(scratch, name) for name in ("mail", "corpus", "run"))
         mail.mkdir()
-        command = [sys.executable, "-m", "baitless", "corpus", "build", mail, "--out", out, "--jobs", str(jobs)]
+        changes = []
         for letter in LETTERS[:copies]:
-            command += ["--set", f'corpus.sources."{letter}-*".replace."[et]"="{letter}"']
+            changes += ["--set", f'corpus.sources."{letter}-*".replace."[et]"="{letter}"']
             for file in source.iterdir():
                 (mail / f"{letter}-{file.name}").symlink_to(file.resolve())
-        started, before, peak = time.monotonic(), os.times(), 0
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            while process.poll() is None:
-                peak = max(peak, resident_bytes(process.pid))
-                time.sleep(0.2)
-        if process.returncode:
-            sys.exit(process.returncode)
-        after, manifest = os.times(), json.loads((out / "splits_manifest.json").read_bytes())
-        return {
-            "read": manifest["read"],
-            "kept": manifest["messages"],
-            "wall_s": round(time.monotonic() - started, 1),
-            "cpu_s": round(sum(after[2:4]) - sum(before[2:4]), 1),
-            "peak_mb": round(peak / 1e6),
-        }
+        built = measure("corpus", "build", mail, "--out", out, "--jobs", jobs, *changes)
+        tokenized = measure("train", out, "--out", run, "--stage=corpus", "--stage=tokenizer", "--stage=pack")
+        manifest = json.loads((out / "splits_manifest.json").read_bytes())
+        result = {"read": manifest["read"], "kept": manifest["messages"], "build": built, "tokenize": tokenized}
+        print(f"{copies} x:", json.dumps(result), flush=True)
+        return result
 
 
 def main() -> None:
@@ -66,11 +74,10 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2)
     arguments = parser.parse_args()
     once, many = (build(arguments.source, copies, arguments.jobs) for copies in (1, arguments.times))
-    cpu_ratio = many["cpu_s"] / once["cpu_s"]
-    growth = 1e6 * (many["peak_mb"] - once["peak_mb"]) / (many["read"] - once["read"])
-    ratios = {"cpu_ratio": round(cpu_ratio, 2), "wall_ratio": round(many["wall_s"] / once["wall_s"], 2)}
-    print(json.dumps({"once": once, "many": many, **ratios, "bytes_per_added_message": round(growth)}, indent=1))
-    sys.exit(cpu_ratio > TIME_SLACK * arguments.times or growth > INDEX_BYTES_PER_MESSAGE)
+    ratios = {step: round(many[step]["cpu_s"] / once[step]["cpu_s"], 2) for step in ("build", "tokenize")}
+    growth = 1e6 * (many["build"]["peak_mb"] - once["build"]["peak_mb"]) / (many["read"] - once["read"])
+    print(json.dumps({"cpu_ratios": ratios, "bytes_per_added_message": round(growth)}))
+    sys.exit(max(ratios.values()) > TIME_SLACK * arguments.times or growth > INDEX_BYTES_PER_MESSAGE)
 
 
 if __name__ == "__main__":
