@@ -87,9 +87,11 @@ def learning_seconds(raw: list[bytes], model: Path | None) -> float:
     numbered = [re.sub(rb"(?im)^Subject:", b"Subject: %d" % number, each, count=1) for number, each in copies]
     with tempfile.TemporaryDirectory() as mail, tempfile.TemporaryDirectory() as out:
         write_messages(numbered, Path(mail))
-        command = [sys.executable, "-m", "baitless", "learn", "--legitimate", mail, "--out", out]
+        command = [sys.executable, "-m", "baitless", "learn", "--legitimate", mail, "--out", out, "--json"]
         started = time.perf_counter()
-        subprocess.run(command + (["--model", model] if model else []), stdout=subprocess.DEVNULL, check=True)
+        # A fit that is declined prints its figures too, and takes as long.
+        if not subprocess.run(command + (["--model", model] if model else []), stdout=subprocess.PIPE).stdout:
+            sys.exit("baitless learn failed")
         return time.perf_counter() - started
 
 

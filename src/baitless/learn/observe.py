@@ -15,6 +15,8 @@ from baitless.scan.scanner import MAX_ATTACHED_MESSAGES, Scanner
 from baitless.scan.site import Floats, content_digest, routes_of
 
 _QUOTED_CHARACTERS = 100
+# A twin doubles a message's cost, and the fit needs only some hundreds of them.
+_ALL_TWINS_UNTIL, _THEN_ONE_TWIN_IN = 500, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,17 @@ class Observed:
     """The same legitimate message with every link leading to a stranger, unless its own links look no different."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Task:
+    item: Item
+    with_twin: bool
+
+    @property
+    def size(self) -> int:
+        """For `ordered_map`, which bounds the bytes in a batch."""
+        return self.item.size
+
+
 def forge(message: Message, chance: Random) -> Message:
     """The message as someone who fakes its From address would send it."""
     host = made_up_domain(chance)
@@ -60,7 +73,8 @@ def _codes(assessment: Assessment) -> set[str]:
     return {cue.code for cue in assessment.rendered.cues}
 
 
-def _observe(item: Item) -> Observed | str:
+def _observe(task: _Task) -> Observed | str:
+    item = task.item
     try:
         message = item.read()
     except UnreadableError as error:
@@ -69,7 +83,7 @@ def _observe(item: Item) -> Observed | str:
     parts = [message, *message.attached_messages[:MAX_ATTACHED_MESSAGES]]
     assessment, worst = max(((_scanner.assess(part), part) for part in parts), key=lambda pair: pair[0].logit)
     digest, phishing = content_digest(message), item.label == "phishing"
-    twin = _scanner.assess(forge(worst, Random(digest))) if worst.links and not phishing else None
+    twin = _scanner.assess(forge(worst, Random(digest))) if task.with_twin and worst.links and not phishing else None
     return Observed(
         id=item.source,
         phishing=phishing,
@@ -84,4 +98,5 @@ def _observe(item: Item) -> Observed | str:
 
 def observe(items: Iterable[Item], model: Path, jobs: int | None) -> Iterator[Observed | str]:
     """In input order. A message that cannot be read gives its name and the reason."""
-    return ordered_map(_observe, items, jobs, _start_worker, (model,))
+    tasks = (_Task(item, at < _ALL_TWINS_UNTIL or at % _THEN_ONE_TWIN_IN == 0) for at, item in enumerate(items))
+    return ordered_map(_observe, tasks, jobs, _start_worker, (model,))
