@@ -108,3 +108,16 @@ def test_every_domain_in_the_brand_table_is_found():
     for brand in all_brands():
         for domain in brand.domains:
             assert brand in owners_of(domain_of(domain.replace("*", "com"))), domain
+
+
+@pytest.mark.parametrize(
+    ("name", "address", "url", "fires"),
+    [
+        ("PayPal", "a@account-review.com", "https://login.account-review.com/", True),
+        ("PayPal", "a@account-review.com", "https://u1.ct.sendgrid.net/ls/click", True),
+        ("PayPal", "service@paypal.com", "https://u1.ct.sendgrid.net/ls/click", False),
+        ("Harbour Dental", "desk@harbourdental.com", "https://click.harbourdental.com/", False),
+    ],
+)
+def test_an_own_or_tracked_link_may_show_another_site_but_not_a_brand_that_is_posed_as(name, address, url, fires):
+    assert ("link_text_brand" in cues(name, address, [url], shown="https://www.paypal.com/signin")) == fires

@@ -174,6 +174,7 @@ def _link_cues(sender: Sender, links: Sequence[SortedLink]) -> Iterator[Cue]:
             yield Cue("named_link")
         elif link.kind < Kind.NAMED:
             yield from _odd_link_cues(sender, link)
+        yield from _link_text_cues(sender, link)
 
 
 def _odd_link_cues(sender: Sender, sorted_link: SortedLink) -> Iterator[Cue]:
@@ -199,10 +200,19 @@ def _odd_link_cues(sender: Sender, sorted_link: SortedLink) -> Iterator[Cue]:
         yield Cue("planted_page", f"A link leads into a folder of {host} where pages are planted after a break-in.")
     if link.origin == "qr":
         yield Cue("qr_link", f"A QR code leads to {host}.")
-    shown = _SHOWN_HOST.fullmatch(simplify(link.text[:300]).strip())
-    if shown and (claimed := domain_of(shown[1])).site != domain.site:
-        code = "link_text_brand" if owners_of(claimed) else "link_text_mismatch"
-        yield Cue(code, f"A link shows {_short(claimed.host)} but leads to {host}.")
+
+
+def _link_text_cues(sender: Sender, link: SortedLink) -> Iterator[Cue]:
+    # Honest mail counts clicks on other sites through its own domain or a provider's. That excuses any link of this
+    # kind, but for one that shows the very brand that the sender falsely claims to be.
+    is_odd, posed_as = link.kind < Kind.NAMED, set(sender.claimed).difference(sender.owners)
+    shown = (is_odd or posed_as) and _SHOWN_HOST.fullmatch(simplify(link.link.text[:300]).strip())
+    if not shown or (claimed := domain_of(shown[1])).site == link.site:
+        return
+    owners = owners_of(claimed)
+    if is_odd or posed_as.intersection(owners).difference(owners_of(link.domain)):
+        code = "link_text_brand" if owners else "link_text_mismatch"
+        yield Cue(code, f"A link shows {_short(claimed.host)} but leads to {_short(link.domain.host)}.")
 
 
 def _content_cues(message: Message) -> Iterator[Cue]:
