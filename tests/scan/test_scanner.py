@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from email.message import EmailMessage
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -97,6 +98,16 @@ def test_the_encoder_reads_a_bounded_number_of_windows_and_none_of_a_clear_case(
     detector.assess([Message(text=f"{FILLER[:2000]} {LURE} " * 50)])
     assert len(seen) == 1 + detector.calibration.max_windows
     assert len(seen[1]) == detector.bundle.info.encoder.window_tokens > 32
+
+
+def test_a_lure_that_fills_an_opening_scores_the_same_with_filler_after_it(model):
+    detector = Detector(Bundle.open(model))
+    alone, padded = Message(text=LURE), Message(text=f"{LURE} {' '.join(map(''.join, permutations('abcde')))}")
+    diluted = detector.assess([padded])[0].linear_logit
+    detector.calibration = replace(detector.calibration, openings=(len(LURE),))
+    first, second = detector.assess([alone, padded])
+    assert diluted < second.linear_logit == first.linear_logit
+    assert second.end == len(LURE)
 
 
 def test_the_first_stage_never_settles_bare_text(model):

@@ -48,6 +48,8 @@ class Calibration:
     """Added for a message with neither sender nor links, whose scores spread differently."""
     later_passage_cost: float = 1.0
     """Taken from a later passage's logit, times the log of their number: of many, one looks bad by chance."""
+    openings: tuple[int, ...] = ()
+    """Lengths at which the linear model also scores the first passage, so that filler cannot dilute a short lure."""
     max_windows: int = 2
     cues: bool = True
     first_stage: FirstStage | None = None
@@ -75,6 +77,7 @@ class Assessment:
     logit: float = -math.inf
     start: int = 0
     """Where in the rendered body the deciding passage begins."""
+    end: int = PASSAGE_CHARACTERS
     linear_logit: float = 0.0
     encoder_logit: float | None = None
     """None when the encoder was not run."""
@@ -90,9 +93,14 @@ class Assessment:
 @dataclass(frozen=True, slots=True)
 class _Passage:
     start: int
+    end: int
     linear_logit: float
     known: float
     """The logit without the encoder's part."""
+
+    def decide(self, assessment: Assessment, logit: float) -> None:
+        assessment.logit, assessment.linear_logit = logit, self.linear_logit
+        assessment.start, assessment.end = self.start, self.end
 
 
 def is_text_only(rendered: Rendered) -> bool:
@@ -148,13 +156,17 @@ class Detector:
         starts = passage_starts(body)
         bias = calibration.bias + calibration.text_only_bias * is_text_only(rendered)
         cost = calibration.later_passage_cost * math.log(len(starts))
-        texts = [body[start : start + PASSAGE_CHARACTERS] for start in starts]
-        logits = linear.logits(rendered.header, texts) if linear else [0.0] * len(starts)
+        openings = [(0, end) for end in calibration.openings if linear and end < len(body)]
+        spans = [*openings, *((start, start + PASSAGE_CHARACTERS) for start in starts)]
+        logits = (
+            linear.logits(rendered.header, [body[start:end] for start, end in spans]) if linear else [0.0] * len(spans)
+        )
         passages = [
-            _Passage(start, logit, bias + calibration.linear_scale * logit - (cost if start else 0.0))
-            for start, logit in zip(starts, logits, strict=True)
+            _Passage(start, end, logit, bias + calibration.linear_scale * logit - (cost if start else 0.0))
+            for (start, end), logit in zip(spans, logits, strict=True)
         ]
-        first, *later = passages
+        first = max(passages[: len(openings) + 1], key=lambda passage: passage.linear_logit)
+        later = passages[len(openings) + 1 :]
         if linear:
             later = sorted((each for each in later if each.known > first.known), key=lambda each: -each.known)
         return [first, *later][: calibration.max_windows]
@@ -168,7 +180,7 @@ class Detector:
             logit += self.calibration.encoder_scale * (stage.encoder_slope * worst.linear_logit + stage.encoder_bias)
             if stage.legitimate_below <= logit <= stage.phishing_above:
                 return False
-        assessment.logit, assessment.start, assessment.linear_logit = logit, worst.start, worst.linear_logit
+        worst.decide(assessment, logit)
         return True
 
     def _encode(self, pending: Sequence[tuple[Assessment, _Passage]], size: int) -> None:
@@ -184,5 +196,5 @@ class Detector:
                 raise BundleError(f"the encoder of {self.bundle.folder} gives scores that are not numbers")
             logit = passage.known + self.calibration.encoder_scale * encoder_logit
             if logit > assessment.logit:
-                assessment.logit, assessment.start, assessment.encoding = logit, passage.start, encoding
-                assessment.linear_logit, assessment.encoder_logit = passage.linear_logit, encoder_logit
+                passage.decide(assessment, logit)
+                assessment.encoder_logit, assessment.encoding = encoder_logit, encoding

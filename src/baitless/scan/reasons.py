@@ -37,8 +37,7 @@ def telling_passages(
     if linear is None:
         return ()
     rendered = assessment.rendered
-    end = assessment.start + PASSAGE_CHARACTERS
-    read = rendered.body[assessment.start : end]
+    read = rendered.body[assessment.start : assessment.end]
     sentences: dict[str, str] = {}
     position = 0
     for match in islice(_SENTENCE.finditer(message.text, 0, _MAX_SENTENCES * _LONGEST_SENTENCE), _MAX_SENTENCES):
@@ -46,7 +45,7 @@ def telling_passages(
         if plain and plain in read:
             sentences.setdefault(plain, match[0].strip())
         position += len(plain)
-        if position > end + PASSAGE_CHARACTERS:
+        if position > assessment.end + PASSAGE_CHARACTERS:
             break
     if subject := message.subject[:_LONGEST_SENTENCE].strip():
         sentences.setdefault(normalise(subject, _LONGEST_SENTENCE), subject)
