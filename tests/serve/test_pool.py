@@ -11,13 +11,15 @@ from baitless.serve.config import ServeConfig
 from baitless.serve.metrics import Metrics
 
 FAULTY_WORKER = """
-import os
+import os, time
 from baitless.scan.scanner import Scanner
 from baitless.serve.worker import main
 
 def scan(self, raw):
     if raw == b"crash":
         os._exit(1)
+    if raw == b"hang":
+        time.sleep(1000)
     return int(raw), os.getpid()
 
 Scanner.scan = scan
@@ -39,13 +41,31 @@ def test_turns_are_in_order_and_a_fault_costs_only_its_own_message(tiny_bundle, 
             await workers.run("scan", b"private words")
         assert await workers.run("scan", b"1") == (1, pid)
 
-        crashed, behind_it = await asyncio.gather(
-            workers.run("scan", b"crash"), workers.run("scan", b"2"), return_exceptions=True
-        )
-        assert (str(crashed), behind_it[0]) == ("2 workers died on this message", 2)
+        answers = await all_at_once(workers, b"0", b"1", b"crash", b"3")
+        assert answers == [0, 1, "2 workers died on this message", 3]
 
+    with_pool(use, ServeConfig(workers=1, scan_timeout_s=100))
+
+
+def test_a_message_that_hangs_does_not_fail_those_that_shared_its_turn(tiny_bundle, monkeypatch):
+    monkeypatch.setattr(pool, "_WORKER_COMMAND", (sys.executable, "-c", FAULTY_WORKER))
+
+    async def use(workers):
+        await workers.load(tiny_bundle, Policy())
+        answers = await all_at_once(workers, b"0", b"1", b"2", b"hang", b"4", b"5", b"6", b"7", b"8")
+        assert answers == [0, 1, 2, "the scan took more than 2 s", 4, 5, 6, 7, 8]
+
+    with_pool(use, ServeConfig(workers=3, scan_timeout_s=2))
+
+
+async def all_at_once(workers, *messages):
+    answers = await asyncio.gather(*(workers.run("scan", raw) for raw in messages), return_exceptions=True)
+    return [str(answer) if isinstance(answer, Exception) else answer[0] for answer in answers]
+
+
+def with_pool(use, config):
     async def use_and_close():
-        workers = pool.WorkerPool(ServeConfig(workers=1, scan_timeout_s=100), Metrics())
+        workers = pool.WorkerPool(config, Metrics())
         try:
             await use(workers)
         finally:

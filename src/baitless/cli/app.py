@@ -1,5 +1,7 @@
 """The `baitless` program: its commands, and how errors end it."""
 
+import atexit
+import gc
 import io
 import sys
 import traceback
@@ -13,6 +15,7 @@ from baitless.cli.console import print_error
 from baitless.errors import BaitlessError
 
 EXIT_ERROR = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
 app.command()(scan.scan)
@@ -44,6 +47,9 @@ def _root(
 
 def main() -> None:
     """Run the command line. Every failure exits with 2, since 1 means that phishing was found."""
+    # Start-up makes many objects and no garbage, so collecting as often as usual only slows it.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Mail holds letters that a terminal's encoding may lack.
         sys.stdout.reconfigure(errors="replace")
     try:

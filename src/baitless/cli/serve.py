@@ -79,5 +79,6 @@ def serve(
     changes = merge(parse_overrides(overrides or ()), {"serve": given} if given else {})
     # The journal adds the time itself.
     clock = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.basicConfig(level=logging.INFO, format=f"{clock}%(levelname)s %(message)s")
     asyncio.run(server.serve(lambda: load_settings(config, changes)))

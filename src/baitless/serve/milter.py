@@ -89,7 +89,8 @@ class _Session:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._version = 0
-        self._options = 0
+        self._silenced: set[int] = set()
+        self._keeps_leading_space = False
         self._forget_mail()
 
     async def answer(self, command: int, data: bytes) -> bytes:
@@ -120,7 +121,7 @@ class _Session:
         elif command not in _ENVELOPE_STEPS:
             raise _ProtocolError("it sent an unknown command")
         self.in_transaction |= command == _MAIL or command in _SILENCED_BY
-        return b"" if self._options & _SILENCED_BY.get(command, 0) else _CONTINUE
+        return b"" if command in self._silenced else _CONTINUE
 
     def _forget_mail(self) -> None:
         self._mail = _Mail(self._service.config.max_message_bytes)
@@ -136,8 +137,10 @@ class _Session:
         if version < _OLDEST_VERSION or offered_actions & actions != actions:
             raise _ProtocolError("it does not offer the actions that we need; set milter_protocol = 6")
         self._version = min(version, _NEWEST_VERSION)
-        self._options = offered_options & sum(_Option)
-        return _packet(b"O", self._version, actions, self._options)
+        options = offered_options & sum(_Option)
+        self._silenced = {command for command, option in _SILENCED_BY.items() if options & option}
+        self._keeps_leading_space = bool(options & _Option.LEADING_SPACE)
+        return _packet(b"O", self._version, actions, options)
 
     def _read_macros(self, data: bytes) -> None:
         fields = data[1:].split(b"\0")
@@ -149,7 +152,7 @@ class _Session:
         name, _, value = data.removesuffix(b"\0").partition(b"\0")
         if own := _OWN_HEADERS.get(name.strip().lower()):
             self._mail.forged[own] += 1
-        separator = b":" if self._options & _Option.LEADING_SPACE else b": "
+        separator = b":" if self._keeps_leading_space else b": "
         self._mail.add(name + separator + value.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b"\r\n")
 
     async def _decide(self, mail: _Mail) -> bytes:
@@ -173,7 +176,7 @@ class _Session:
     def _header_changes(self, mail: _Mail, verdict: Verdict) -> bytes:
         # From the last copy to the first, since mail servers differ on whether a deletion renumbers the rest.
         packets = [_packet(b"m", nth, name, "") for name, count in mail.forged.items() for nth in range(count, 0, -1)]
-        space = " " if self._options & _Option.LEADING_SPACE else ""
+        space = " " if self._keeps_leading_space else ""
         headers = tags.own_headers(verdict)
         if self._version > _OLDEST_VERSION:
             packets += [_packet(b"i", 0, name, space + value) for name, value in reversed(headers)]

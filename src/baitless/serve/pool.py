@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 import tempfile
+from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,6 +28,9 @@ _LOAD_TIMEOUT_S = 300
 _LONGEST_RESTART_PAUSE_S = 30
 # A worker may die for reasons of its own; a message that kills two in a row is the cause.
 _ATTEMPTS = 2
+# Under a backlog a worker takes several small messages in one turn, since waking the server for each leaves the
+# worker idle and its caches cold.
+_MOST_AT_ONCE, _LARGEST_SHARED_BYTES = 16, 200_000
 _WORKER_COMMAND = (sys.executable, "-P", "-c", "from baitless.serve.worker import main; main()")
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
@@ -37,6 +41,25 @@ class ScanFailedError(BaitlessError):
 
 class BusyError(ScanFailedError):
     """The queue is full, or no worker came free in time."""
+
+
+class _SharedTurnFailedError(Exception):
+    """A worker died or hung with several messages. Each is tried again alone, so that only the cause fails."""
+
+
+@dataclass(eq=False)
+class _Job:
+    request: tuple[Operation, bytes]
+    may_share: bool
+    answer: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+
+    def settle(self, outcome: object) -> None:
+        if self.answer.cancelled():
+            return
+        if isinstance(outcome, Exception):
+            self.answer.set_exception(outcome)
+        else:
+            self.answer.set_result(outcome)
 
 
 @dataclass(eq=False)
@@ -78,9 +101,9 @@ class WorkerPool:
     def __init__(self, config: ServeConfig, metrics: Metrics) -> None:
         self._config, self._metrics = config, metrics
         self._generation: _Generation | None = None
-        self._idle: asyncio.Queue[_Worker] = asyncio.Queue()
-        # A Queue lets a newcomer overtake a woken waiter; a Lock does not.
-        self._turn = asyncio.Lock()
+        self._idle: deque[_Worker] = deque()
+        self._line: deque[_Job] = deque()
+        self._asking: set[asyncio.Task[None]] = set()
         self._running: dict[_Worker, asyncio.Task[int]] = {}
         self._pending = 0
         metrics.pending.set_function(lambda: self._pending)
@@ -113,7 +136,7 @@ class WorkerPool:
         self._switch_to(generation)
         for worker in generation.workers:
             generation.keepers.append(asyncio.create_task(self._keep_alive(generation, worker)))
-            self._idle.put_nowait(worker)
+            self._offer(worker)
 
     async def run(self, operation: Operation, raw: bytes) -> Any:
         """A worker's answer for `raw`. Raises BusyError at once when the queue is full, else ScanFailedError."""
@@ -121,9 +144,17 @@ class WorkerPool:
             raise BusyError("busy: the queue is full")
         self._pending += 1
         try:
-            for _ in range(_ATTEMPTS):
-                with suppress(asyncio.IncompleteReadError, ConnectionError):
-                    answer = await self._ask(await self._take(), (operation, raw))
+            deaths, may_share = 0, len(raw) <= _LARGEST_SHARED_BYTES
+            while deaths < _ATTEMPTS:
+                try:
+                    answer = await self._answer(_Job((operation, raw), may_share))
+                except _SharedTurnFailedError:
+                    may_share = False
+                except TimeoutError:
+                    raise ScanFailedError(f"the scan took more than {self._config.scan_timeout_s:g} s") from None
+                except (asyncio.IncompleteReadError, ConnectionError):
+                    deaths, may_share = deaths + 1, False
+                else:
                     if isinstance(answer, Failure):
                         raise ScanFailedError(f"the scan failed: {answer.text}")
                     return answer
@@ -135,31 +166,52 @@ class WorkerPool:
         self._switch_to(None)
         for worker in self._running:
             worker.kill()
-        await asyncio.gather(*self._running.values(), return_exceptions=True)
+        await asyncio.gather(*self._running.values(), *self._asking, return_exceptions=True)
 
-    async def _take(self) -> _Worker:
+    async def _answer(self, job: _Job) -> Any:
+        def give_up() -> None:
+            if job in self._line:
+                self._line.remove(job)
+                job.settle(BusyError("busy: no worker came free in time"))
+
+        self._line.append(job)
+        self._dispatch()
+        timer = asyncio.get_running_loop().call_later(self._config.scan_timeout_s, give_up)
         try:
-            async with asyncio.timeout(self._config.scan_timeout_s), self._turn:
-                while not (worker := await self._idle.get()).alive:
-                    pass
-                return worker
-        except TimeoutError:
-            raise BusyError("busy: no worker came free in time") from None
+            return await job.answer
+        finally:
+            timer.cancel()
+            if job.answer.cancelled() and job in self._line:
+                self._line.remove(job)
 
-    async def _ask(self, worker: _Worker, request: object) -> Any:
-        reusable = False
+    def _offer(self, worker: _Worker) -> None:
+        self._idle.append(worker)
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        while self._line and self._idle:
+            if (worker := self._idle.popleft()).alive:
+                most, jobs = min(_MOST_AT_ONCE, len(self._line) // self._config.workers), [self._line.popleft()]
+                while len(jobs) < most and jobs[0].may_share and self._line[0].may_share:
+                    jobs.append(self._line.popleft())
+                task = asyncio.create_task(self._ask(worker, jobs))
+                self._asking.add(task)
+                task.add_done_callback(self._asking.discard)
+
+    async def _ask(self, worker: _Worker, jobs: list[_Job]) -> None:
         try:
             async with asyncio.timeout(self._config.scan_timeout_s):
-                answer = await worker.ask(request)
-            reusable = self._generation is not None and worker in self._generation.workers
-            return answer
-        except TimeoutError:
-            raise ScanFailedError(f"the scan took more than {self._config.scan_timeout_s:g} s") from None
-        finally:
-            if reusable:
-                self._idle.put_nowait(worker)
+                answers = await worker.ask([job.request for job in jobs])
+        except Exception as error:
+            worker.kill()
+            answers = [error if len(jobs) == 1 else _SharedTurnFailedError() for _ in jobs]
+        else:
+            if self._generation is not None and worker in self._generation.workers:
+                self._offer(worker)
             else:
                 worker.kill()
+        for job, answer in zip(jobs, answers, strict=True):
+            job.settle(answer)
 
     def _switch_to(self, generation: _Generation | None) -> None:
         old, self._generation = self._generation, generation
@@ -167,8 +219,8 @@ class WorkerPool:
             return
         for keeper in old.keepers:
             keeper.cancel()
-        while not self._idle.empty():
-            self._idle.get_nowait().kill()
+        while self._idle:
+            self._idle.pop().kill()
         shutil.rmtree(old.setup.model, ignore_errors=True)
 
     async def _start_worker(self, generation: _Generation) -> _Worker:
@@ -217,7 +269,7 @@ class WorkerPool:
                     log.error("cannot start a worker, trying again in %d s: %s", pause_s, error)
                     await asyncio.sleep(pause_s)
                     pause_s = min(2 * pause_s, _LONGEST_RESTART_PAUSE_S)
-            self._idle.put_nowait(worker)
+            self._offer(worker)
 
 
 def _copy_bundle(model: Path | None, folder: Path) -> str:

@@ -1,5 +1,6 @@
-"""A scanning process. It answers one pickled request at a time on its standard input, a socket to the server."""
+"""A scanning process. It answers pickled lists of requests on its standard input, a socket to the server."""
 
+import gc
 import logging
 import pickle
 import signal
@@ -17,7 +18,7 @@ from baitless.scan.policy import Policy
 
 if TYPE_CHECKING:
     from baitless.scan.backends import Device
-    from baitless.scan.scanner import Explanation
+    from baitless.scan.scanner import Explanation, Scanner
 
 FRAME_LENGTH = struct.Struct("!Q")
 Operation = Literal["scan", "explain"]
@@ -59,7 +60,15 @@ def _as_json(explanation: "Explanation") -> dict[str, Any]:
     }
 
 
+def _answer(scanner: "Scanner", operation: Operation, raw: bytes) -> object:
+    try:
+        return scanner.scan(raw) if operation == "scan" else _as_json(scanner.explain(raw))
+    except Exception as error:
+        return _describe(error)
+
+
 def _answer_requests(channel: socket.socket) -> None:
+    gc.disable()
     from baitless.scan.scanner import Scanner
 
     incoming = channel.makefile("rb")
@@ -77,15 +86,12 @@ def _answer_requests(channel: socket.socket) -> None:
     except Exception as error:
         channel.sendall(frame(Failure(str(error))))
         return
+    # What was loaded lives as long as the process, so the collector need never look at it.
+    gc.freeze()
+    gc.enable()
     channel.sendall(frame(None))
     while True:
-        operation, raw = receive()
-        try:
-            answer = scanner.scan(raw) if operation == "scan" else _as_json(scanner.explain(raw))
-        except Exception as error:
-            channel.sendall(frame(_describe(error)))
-        else:
-            channel.sendall(frame(answer))
+        channel.sendall(frame([_answer(scanner, operation, raw) for operation, raw in receive()]))
 
 
 def main() -> None:
