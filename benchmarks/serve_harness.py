@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -153,24 +154,12 @@ class MilterClient:
         return packet[:1], packet[1:]
 
     def begin_message(self, raw: bytes) -> None:
-        head, _, body = raw.replace(b"\r\n", b"\n").partition(b"\n\n")
-        body = body.replace(b"\n", b"\r\n")
-        steps = [(b"M", b"<sender@example.org>\0", 0x4000)]
-        for header in re.split(rb"\n(?![ \t])", head):
-            name, _, value = header.partition(b":")
-            value = value if self.options & 0x100000 else value.removeprefix(b" ")
-            steps.append((b"L", name + b"\0" + value + b"\0", 0x80))
-        steps.append((b"N", b"", 0x40000))
-        steps += [(b"B", body[at : at + 65535], 0x80000) for at in range(0, len(body), 65535)]
-        unsent = b""
-        for command, data, no_reply in steps:
-            unsent += self.packet(command, data)
-            if not self.options & no_reply:
-                self.socket.sendall(unsent)
-                unsent = b""
-                if self.receive()[0] != b"c":
-                    raise ConnectionError(f"the milter did not continue after {command!r}")
-        self.socket.sendall(unsent)
+        *answered, rest = _stretches(raw, self.options)
+        for stretch in answered:
+            self.socket.sendall(stretch)
+            if (answer := self.receive()[0]) != b"c":
+                raise ConnectionError(f"the milter answered {answer!r}, and did not continue")
+        self.socket.sendall(rest)
 
     def end_message(self) -> list[tuple[bytes, bytes]]:
         """Every packet of the answer; the last is the decision."""
@@ -187,6 +176,26 @@ class MilterClient:
     def close(self) -> None:
         self._incoming.close()
         self.socket.close()
+
+
+@lru_cache(maxsize=2048)
+def _stretches(raw: bytes, options: int) -> list[bytes]:
+    """A message's packets, cut where the milter answers. Cached, since a load's clients share the server's cores."""
+    head, _, body = raw.replace(b"\r\n", b"\n").partition(b"\n\n")
+    body = body.replace(b"\n", b"\r\n")
+    steps = [(b"M", b"<sender@example.org>\0", 0x4000)]
+    for header in re.split(rb"\n(?![ \t])", head):
+        name, _, value = header.partition(b":")
+        value = value if options & 0x100000 else value.removeprefix(b" ")
+        steps.append((b"L", name + b"\0" + value + b"\0", 0x80))
+    steps.append((b"N", b"", 0x40000))
+    steps += [(b"B", body[at : at + 65535], 0x80000) for at in range(0, len(body), 65535)]
+    stretches = [b""]
+    for command, data, no_reply in steps:
+        stretches[-1] += MilterClient.packet(command, data)
+        if not options & no_reply:
+            stretches.append(b"")
+    return stretches
 
 
 def added_headers(answer: list[tuple[bytes, bytes]]) -> dict[str, str]:

@@ -62,8 +62,14 @@ def client_for(server: Server, protocol: str) -> Iterator[Ask]:
         return float(score) if score else None
 
     def by_http(raw: bytes) -> float | None:
-        connection.request("POST", "/v1/scan", raw)
-        return json.load(connection.getresponse())["score"]
+        # By hand, since http.client would take its time from the cores that the server is measured on.
+        connection.sendall(
+            b"POST /v1/scan HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(raw), raw)
+        )
+        head = b"".join(iter(lambda: incoming.readline().strip(), b""))
+        if not head.startswith(b"HTTP/1.1 200"):
+            raise RuntimeError(f"HTTP answered {head!r}")
+        return json.loads(incoming.read(int(re.search(rb"content-length: (\d+)", head)[1])))["score"]
 
     if protocol == "spamd":
         yield by_spamd
@@ -71,7 +77,7 @@ def client_for(server: Server, protocol: str) -> Iterator[Ask]:
         with closing(MilterClient(server.addresses["milter"])) as milter:
             yield by_milter
     else:
-        with closing(server.http_connection()) as connection:
+        with connect(server.addresses["http"]) as connection, connection.makefile("rb") as incoming:
             yield by_http
 
 
