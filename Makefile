@@ -7,8 +7,8 @@ TORCH ?= torch==2.13.0
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet $(TORCH)
-	$(BIN)/pip install --quiet --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --no-compile $(TORCH)
+	$(BIN)/pip install --quiet --no-compile --editable ".[train,dev]"
 	touch $@
 
 # Scans two messages with the bundled model, then trains a tiny model and scans them with that.

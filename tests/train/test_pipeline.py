@@ -27,7 +27,7 @@ MESSAGE = b"From: desk@example.org\r\nSubject: Library hours\r\n\r\nThe reading 
 def test_both_stages_learn_and_log_their_figures(tiny_run):
     for stage in ("pretrain", "finetune"):
         rows = [row for row in read_metrics(tiny_run / stage) if "held_out_loss" in row]
-        assert rows[-1]["loss"] < rows[0]["loss"]
+        assert rows[-1]["held_out_loss"] < rows[0]["held_out_loss"] - 0.05
         assert {"tokens_per_s", "seconds_left", "peak_memory_gib", "lr"} <= rows[0].keys()
         assert list((tiny_run / stage / "tensorboard").glob("events.*"))
     assert json.loads((tiny_run / "config.json").read_text())["model"]["d_model"] == 32
