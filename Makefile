@@ -3,6 +3,9 @@ BIN := .venv/bin
 # Development is pinned; the package itself takes torch 2.11 and up.
 TORCH ?= torch==2.13.0
 
+# Packages are installed uncompiled, which is quicker; Python then caches the few modules that are used.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test check
 
 .venv/.installed: pyproject.toml
@@ -15,7 +18,7 @@ TORCH ?= torch==2.13.0
 # `scan` exits with 1 when it finds phishing.
 demo: .venv/.installed
 	$(BIN)/baitless scan examples || test $$? = 1
-	$(BIN)/baitless train data/model-written --preset tiny --config recipes/demo.toml --out runs/demo
+	$(BIN)/baitless train data/model-written/*.jsonl --preset tiny --config recipes/demo.toml --out runs/demo
 	$(BIN)/baitless scan examples --model runs/demo/model || test $$? = 1
 
 check: .venv/.installed

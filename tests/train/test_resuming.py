@@ -74,7 +74,7 @@ def test_two_ranks_match_one_and_resume_exactly(corpus, tiny_run, tmp_path):
         launcher = "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"
         loopback = "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
         stages = [word for stage in (*PRETRAINING, "examples", "finetune") for word in ("--stage", stage)]
-        changes = arguments(corpus, out, *EVERY_STEP, "finetune.epochs=0.2")
+        changes = arguments(corpus, out, *EVERY_STEP, "examples.count=300")
         return ["env", "GLOO_SOCKET_IFNAME=lo", sys.executable, *launcher, *loopback, *changes, *stages]
 
     whole, stopped = tmp_path / "whole", tmp_path / "stopped"

@@ -190,7 +190,7 @@ def _warnings(corpus: Corpus, config: CorpusConfig, index: Index, names: Counter
             if not any(matches(name, [pattern]) for name in names):
                 yield f"corpus.{setting} names {pattern!r}, which matches no source"
     if unlabelled := sum(corpus.count(split, "unlabelled") for split in SPLITS):
-        yield f"{unlabelled:,} messages have no label, and serve for pre-training alone: name files NAME.LABEL.mbox"
+        yield f"mail with no label ({unlabelled:,}) serves for pre-training alone: name files NAME.LABEL.mbox"
     wanted = {"train": 1.0, "validation": config.validation_fraction, "test": config.test_fraction}
     for label in ("phishing", "legitimate"):
         lacking = [split for split in SPLITS if wanted.get(split) and not corpus.count(split, label)]
