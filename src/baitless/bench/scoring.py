@@ -188,7 +188,7 @@ def measure_scoring(
     with tempfile.TemporaryDirectory(prefix="baitless-bench-") as folder, progress.task("Timing the command"):
         paths = write_messages(messages, Path(folder))
         repeats = math.ceil(scaling_seconds / sum(ours.seconds))
-        one, two = (run_scan([Path(folder)] * repeats, model, jobs) for jobs in (1, 2))
+        scaling = _scaling([Path(folder)] * repeats, model)
         typical = sorted(paths, key=lambda path: path.stat().st_size)[len(paths) // 2]
         cold, cold_with_encoder = (_cold_start(typical, model, flag) for flag in ("--first-stage", "--no-first-stage"))
     return ScoringReport(
@@ -201,12 +201,7 @@ def measure_scoring(
         rspamd_version=version,
         ratio_to_rspamd=speed.messages_per_cpu_s / peer_speed.messages_per_cpu_s if peer_speed else None,
         first_stage=cost,
-        jobs=Scaling(
-            messages=len(one.scores),
-            one_job_messages_per_s=len(one.scores) / one.seconds,
-            two_jobs_messages_per_s=len(two.scores) / two.seconds,
-            speedup=one.seconds / two.seconds,
-        ),
+        jobs=scaling,
         cold_start=cold,
         cold_start_with_encoder=cold_with_encoder,
         notes=tuple(notes),
@@ -259,6 +254,19 @@ def _race(contenders: Sequence[_Contender], messages: Sequence[bytes], progress:
             for contender in contenders:
                 contender.take_turn(turn)
             task.advance(len(turn))
+
+
+def _scaling(paths: Sequence[Path], model: Path | None) -> Scaling:
+    # In this order, a drift in the machine's speed falls on both alike.
+    runs = [(jobs, run_scan(paths, model, jobs)) for jobs in (1, 2, 2, 1)]
+    one, two = (statistics.mean(run.seconds for jobs, run in runs if jobs == wanted) for wanted in (1, 2))
+    messages = len(runs[0][1].scores)
+    return Scaling(
+        messages=messages,
+        one_job_messages_per_s=messages / one,
+        two_jobs_messages_per_s=messages / two,
+        speedup=one / two,
+    )
 
 
 def _first_stage_cost(items: Sequence[Item], scanner: Scanner, full: Scanner) -> FirstStageCost | None:
