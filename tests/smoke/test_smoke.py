@@ -43,6 +43,11 @@ def test_a_cpu_report_measures_training_on_real_data(measured):
     assert curve["drop"] > 0.5
 
 
+def test_a_latency_named_512_says_when_the_model_reads_fewer_tokens(measured):
+    details = {check["name"]: check["detail"] for check in measured["checks"]}
+    assert details["latency cpu_fp32_512"].endswith("this model reads only 64 tokens")
+
+
 def test_what_was_not_measured_is_null_with_a_reason(measured, unmeasured):
     assert unmeasured["data"]["source"] == "synthetic"
     assert unmeasured["throughput"]["tokens_per_s_effective"] is None

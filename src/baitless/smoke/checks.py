@@ -73,6 +73,8 @@ def _scoring(report: dict[str, Any]) -> Iterator[Check]:
             # The budget binds the device that would do the scoring.
             binding = key.startswith("gpu") if on_card else key == "cpu_fp32_128"
             detail = f"median {figures['p50_ms']:.2f} ms; budget {budget:g} ms"
+            if "512" in key and (window := latency["long_window_tokens"]) < 512:
+                detail += f"; this model reads only {window} tokens"
             yield _check(f"latency {key}", figures["p50_ms"] <= budget, detail, "fail" if binding else "note")
 
 
