@@ -110,6 +110,16 @@ def test_a_lure_that_fills_an_opening_scores_the_same_with_filler_after_it(model
     assert second.end == len(LURE)
 
 
+@pytest.mark.parametrize("words", [0, 7, 50, 120])
+def test_no_text_after_a_lure_lowers_its_linear_logit(model, words):
+    detector = Detector(Bundle.open(model))
+    detector.calibration = replace(detector.calibration, least_opening_words=3)
+    filler = list(map("".join, permutations("abcde")))
+    lure = " ".join([*filler[:words], LURE])
+    alone, padded = detector.assess([Message(text=lure), Message(text=" ".join([lure, *reversed(filler)]))])
+    assert padded.linear_logit >= alone.linear_logit > -5
+
+
 def test_the_first_stage_never_settles_bare_text(model):
     [assessment] = Detector(Bundle.open(model)).assess([Message(text="See you.")], first_stage=True)
     assert assessment.encoder_logit is not None
@@ -177,7 +187,7 @@ def test_jobs_keep_order_and_verdicts(scanner, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "complaint"),
     [
-        (CALIBRATION, b'{"format_version": 2}', "upgrade baitless"),
+        (CALIBRATION, b'{"format_version": 3}', "upgrade baitless"),
         (CALIBRATION, b'{"format_version": 1, "bias": "x"}', "calibration.json is damaged"),
         (LINEAR_WEIGHTS, b"junk", "linear.safetensors is damaged"),
         ("encoder.onnx", b"junk", "encoder.onnx cannot be loaded"),

@@ -27,7 +27,7 @@ _MAX_PER_SOURCE = 500
 _MAX_VALIDATION_PER_LABEL = 600
 _LEAST_PER_LABEL = 5
 _LEAST_PER_SOURCE = 50
-_OPENINGS = (250, 550)
+_LEAST_OPENING_WORDS = 25
 _TAIL_SHARE = 0.3
 # However easy the held-out mail is, a message that is probably legitimate is not called phishing.
 _LOWEST_PHISHING_LOGIT, _LOWEST_SUSPICIOUS_LOGIT = 0.0, -1.5
@@ -80,7 +80,9 @@ def finish_bundle(
     detector = Detector(bundle)
     detector.backend = _Remembering(detector.backend)
     detector.linear = fit_linear(read_examples(examples), config.linear_l2, progress) if config.linear_weight else None
-    detector.calibration = Calibration(max_windows=1, openings=_OPENINGS, cues=examples_have_cues(examples))
+    detector.calibration = Calibration(
+        max_windows=1, least_opening_words=_LEAST_OPENING_WORDS, cues=examples_have_cues(examples)
+    )
     scaled = _scaled(detector.calibration, _assess(detector, messages, progress), held_out, config.linear_weight)
     detector.calibration = replace(scaled, max_windows=config.max_windows)
 

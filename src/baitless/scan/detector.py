@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from baitless.bundle import TOKENIZER, Bundle
-from baitless.config.loading import from_table
+from baitless.config.loading import from_table, require
 from baitless.errors import BundleError, ConfigError
 from baitless.mail.message import Message
 from baitless.scan.backends import Backend, Device, Floats, open_backend, uses_gpu
@@ -20,7 +20,7 @@ from baitless.text.render import RENDERER_VERSION, Rendered, render
 from baitless.text.tokenizer import MailTokenizer
 from baitless.text.windows import PASSAGE_CHARACTERS, first_windows, passage_starts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CALIBRATION = "calibration.json"
 LINEAR_WEIGHTS = "linear.safetensors"
 
@@ -48,11 +48,17 @@ class Calibration:
     """Added for a message with neither sender nor links, whose scores spread differently."""
     later_passage_cost: float = 1.0
     """Taken from a later passage's logit, times the log of their number: of many, one looks bad by chance."""
+    least_opening_words: int | None = None
+    """The first passage ends, after at least these, where its linear logit is highest: filler cannot dilute a lure."""
     openings: tuple[int, ...] = ()
-    """Lengths at which the linear model also scores the first passage, so that filler cannot dilute a short lure."""
+    """What format 1 has instead: a few fixed lengths at which the first passage is also scored."""
     max_windows: int = 2
     cues: bool = True
     first_stage: FirstStage | None = None
+
+    def __post_init__(self) -> None:
+        least = self.least_opening_words
+        require(least is None or least > 0, "least_opening_words must be positive")
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Calibration":
@@ -157,7 +163,10 @@ class Detector:
         bias = calibration.bias + calibration.text_only_bias * is_text_only(rendered)
         cost = calibration.later_passage_cost * math.log(len(starts))
         openings = [(0, end) for end in calibration.openings if linear and end < len(body)]
-        spans = [*openings, *((start, start + PASSAGE_CHARACTERS) for start in starts)]
+        first_end = PASSAGE_CHARACTERS
+        if linear and calibration.least_opening_words:
+            first_end = linear.worst_opening(rendered.header, body[:first_end], calibration.least_opening_words)
+        spans = [*openings, (0, first_end), *((start, start + PASSAGE_CHARACTERS) for start in starts[1:])]
         logits = (
             linear.logits(rendered.header, [body[start:end] for start, end in spans]) if linear else [0.0] * len(spans)
         )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 from struct import pack
 from zlib import crc32
@@ -47,18 +47,31 @@ class _WordHashes(dict[str, bytes]):
 _hashes_of = _WordHashes().__getitem__
 
 
-def word_features(text: str, into: range = TEXT_BUCKETS) -> Indices:
-    """The distinct buckets of the words, word pairs and word stems of `text`."""
-    words = (_ASCII_WORD if text.isascii() else _WORD).findall(text)
+def _word_pattern(text: str) -> re.Pattern[str]:
+    return _ASCII_WORD if text.isascii() else _WORD
+
+
+def _buckets(words: Sequence[str], into: range) -> Indices:
+    """The buckets of each word and its stem in turn, then those of the pairs."""
     hashes = np.frombuffer(b"".join(map(_hashes_of, words)), np.uint32)
     buckets = np.concatenate([hashes, hashes[:-2:2] * _MIX + hashes[2::2]])
     buckets *= _MIX
     buckets %= len(into)
     buckets += into.start
+    return buckets
+
+
+def _is_first_of_run(ordered: NDArray[np.integer]) -> NDArray[np.bool_]:
+    is_first = np.ones(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_first[1:])
+    return is_first
+
+
+def word_features(text: str, into: range = TEXT_BUCKETS) -> Indices:
+    """The distinct buckets of the words, word pairs and word stems of `text`."""
+    buckets = _buckets(_word_pattern(text).findall(text), into)
     buckets.sort()
-    is_new = np.ones(len(buckets), np.bool_)
-    np.not_equal(buckets[1:], buckets[:-1], out=is_new[1:])
-    return buckets[is_new]
+    return buckets[_is_first_of_run(buckets)]
 
 
 def header_features(header: str) -> tuple[Indices, Indices]:
@@ -70,9 +83,13 @@ def header_features(header: str) -> tuple[Indices, Indices]:
     return buckets, word_features(_CUE.sub("", head), NAME_BUCKETS)
 
 
+def _lead_in(header: str) -> str:
+    return f"{header.partition('SUBJECT')[2].removesuffix('TEXT')} . "
+
+
 def passage_features(header: str, passage: str) -> Indices:
     """The buckets of a passage, read after the subject."""
-    return word_features(f"{header.partition('SUBJECT')[2].removesuffix('TEXT')} . {passage}")
+    return word_features(_lead_in(header) + passage)
 
 
 def scale_of(features: Indices) -> float:
@@ -105,6 +122,24 @@ class LinearModel:
         cues, names = header_features(header)
         shared = float(self._weights[-1] + self._weights[cues].sum()) + self._sum(names, names)
         return [shared + self._sum(words, words) for words in (passage_features(header, each) for each in passages)]
+
+    def worst_opening(self, header: str, passage: str, least_words: int) -> int:
+        """The length of the opening of `passage` with the highest logit, among those of `least_words` or more."""
+        lead_in, pattern = _lead_in(header), _word_pattern(header + passage)
+        own, before = pattern.findall(passage), pattern.findall(lead_in)
+        if len(own) <= least_words:
+            return len(passage)
+        # A bucket counts from the first word that fills it, so running sums give every opening's logit at once.
+        count = len(before) + len(own)
+        places = np.concatenate([np.arange(2 * count) // 2, np.arange(1, count)])
+        buckets, places = np.divmod(
+            np.sort(_buckets(before + own, TEXT_BUCKETS).astype(np.int64) * count + places), count
+        )
+        is_first = _is_first_of_run(buckets)
+        sums = np.bincount(places[is_first], self._weights.take(buckets[is_first]), count).cumsum()
+        logits = sums / np.sqrt(np.bincount(places[is_first], minlength=count).cumsum() + _LENGTH_PRIOR)
+        words = least_words + int(logits[len(before) + least_words - 1 :].argmax())
+        return len(passage) if words == len(own) else next(islice(pattern.finditer(passage), words - 1, None)).end()
 
     def shares(self, header: str, passage: str, parts: Sequence[str]) -> list[float]:
         """How much the words of each of `parts` add to the passage's logit."""
