@@ -24,12 +24,18 @@ class ExamplesConfig:
     """A legitimate draw is a lure's text with the true sender and links of an organisation."""
     vary_headers: float = 0.5
     """Sender and links are changed in a way that keeps the label true."""
+    text_only: float = 0.0
+    """Nothing but the text is kept, and sometimes the subject, as when a message is pasted."""
     drop_fields: float = 0.25
     """Sender, links or subject are removed."""
     drop_words: float = 0.6
     """A few runs of words are removed."""
     filler: float = 0.2
     """Harmless text is put before or after the message's own."""
+    banners: float = 0.0
+    """A gateway's warning about outside mail is put above the text."""
+    shorten: float = 0.0
+    """The text ends after a few sentences, as the scanner's first passage often does."""
 
     def __post_init__(self) -> None:
         require(self.count >= 2, "examples.count must be at least 2")

@@ -91,6 +91,8 @@ class FinetuneConfig(StageConfig):
     batch: int = 64
     window_tokens: int = 256
     label_smoothing: float = 0.05
+    adversarial: float = 0.0
+    """Train on each window with its embeddings moved this far toward a wrong answer. It doubles the time."""
     start_from: str | None = None
     """A Hugging Face encoder, by name or folder, in place of our tokenizer and pre-training."""
     teacher: str | None = None
@@ -100,6 +102,7 @@ class FinetuneConfig(StageConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.epochs > 0, "finetune.epochs must be positive")
+        require(self.adversarial >= 0, "finetune.adversarial cannot be negative")
         require(self.window_tokens >= 32, "finetune.window_tokens must be 32 or more")
         for name in ("label_smoothing", "teacher_weight"):
             require(0 <= getattr(self, name) <= 1, f"finetune.{name} must be from 0 to 1")

@@ -209,6 +209,10 @@ class Augmenter:
             message = replace(message, subject="")
         return message
 
+    def text_only(self, message: Message) -> Message:
+        has_subject = self.random.random() < 0.6 or not message.text
+        return Message(subject=message.subject if has_subject else "", text=message.text)
+
     def add_filler(self, message: Message) -> Message:
         if not self._fillers:
             return message

@@ -9,6 +9,7 @@ from random import Random
 
 from baitless.config.detector import ExamplesConfig
 from baitless.corpus.augment import Augmenter, can_be_made_honest, can_be_twinned, is_coherent
+from baitless.corpus.banners import gateway_banner
 from baitless.corpus.store import Corpus, Record
 from baitless.errors import InputError, require_extra
 from baitless.mail.message import Message
@@ -28,6 +29,7 @@ _MISSING_FIELDS_FILLED = 0.7
 _COHERENT_PHISHING_WEIGHT = 0.15
 _MOST_LANGUAGE_BOOST = 2.5
 _ROWS_PER_GROUP = 4096
+_SHORTENED_WORDS = 18, 70
 
 
 @dataclass(frozen=True)
@@ -157,16 +159,22 @@ def _example(draw: _Draw, augmenter: Augmenter, config: ExamplesConfig) -> tuple
     if draw.is_twin:
         # A twin has its label only by its sender and links, so it keeps them.
         message = augmenter.twin(draw.message) if draw.is_phishing else augmenter.honest_twin(draw.message)
+    elif config.text_only and random.random() < config.text_only:
+        message = augmenter.text_only(draw.message)
     else:
         message = _varied(draw.message, draw.is_phishing, augmenter, config)
     own_characters = len(message.text)
     if random.random() < config.filler:
         message = augmenter.add_filler(message)
+    if config.banners and random.random() < config.banners:
+        message = replace(message, text=f"{gateway_banner(random)}\n{message.text}")
     rendered = render(message, with_cues=config.cues)
     start = random.choice(passage_starts(rendered.body[:own_characters])) if random.random() < _LATER_PASSAGES else 0
     header, body = rendered.header, rendered.body[start : start + _BODY_CHARACTERS]
     if random.random() < config.drop_words:
         header, body = augmenter.drop_words(header), augmenter.drop_words(body)
+    if config.shorten and random.random() < config.shorten:
+        body = " ".join(body.split()[: random.randint(*_SHORTENED_WORDS)])
     return header, body, int(draw.is_phishing)
 
 

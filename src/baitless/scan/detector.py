@@ -193,7 +193,12 @@ class Detector:
         return True
 
     def _encode(self, pending: Sequence[tuple[Assessment, _Passage]], size: int) -> None:
-        pairs = [(assessment.rendered.header, assessment.rendered.body[each.start :]) for assessment, each in pending]
+        # In format 1, the encoder reads on past the end of a passage.
+        stops = self.linear is not None and self.calibration.least_opening_words is not None
+        pairs = [
+            (assessment.rendered.header, assessment.rendered.body[each.start : each.end if stops else None])
+            for assessment, each in pending
+        ]
         if self.on_gpu:
             windows = first_windows(self.tokenizer, pairs, size)
         else:

@@ -14,6 +14,7 @@ from baitless.model.heads import Classifier
 from baitless.model.inference import Window, pack_windows, split_by_tokens
 from baitless.text.tokenizer import MailTokenizer
 from baitless.text.windows import first_windows
+from baitless.train.adversarial import adversarial_loss
 from baitless.train.objective import Batch, MicroBatch, Objective
 from baitless.train.order import DataOrder
 from baitless.train.runtime import Runtime
@@ -58,8 +59,14 @@ class ClassifierObjective(Objective):
         self._train, self._held_out, self._tokens_per_pass = train, held_out, tokens_per_pass
         # A Hugging Face encoder takes a padded grid, and has no flash layout.
         self._flash = runtime.flash and isinstance(model, Classifier)
+        self._adversarial = config.adversarial
 
     def forward(self, micro: MicroBatch) -> Tensor:
+        if self.training and self._adversarial:
+            return adversarial_loss(self.model, micro.tokens, lambda: self._loss(micro), self._adversarial)
+        return self._loss(micro)
+
+    def _loss(self, micro: MicroBatch) -> Tensor:
         logits, _ = self.model(micro.tokens, micro.keep)
         return functional.binary_cross_entropy_with_logits(logits[:, 1] - logits[:, 0], micro.targets, reduction="sum")
 
