@@ -1,9 +1,9 @@
 """What each part of the bundled recipe adds, on mail from sources that were never trained on.
 
-    python benchmarks/ablation.py WORK MAIL --corpus CORPUS --corpus-with-pot CORPUS --out FILE
+    python benchmarks/ablation.py WORK MAIL --corpus CORPUS --corpus-with-pot CORPUS
 
-Each row changes one thing. A seed draws other examples; the rows of one size and corpus share their pre-training.
-Run again, it resumes.
+Each row changes one thing in a shortened recipe. A seed draws other examples; the rows of one size and corpus share
+their pre-training. Run again, it resumes.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import multiprocessing
 import os
 import shutil
 import statistics
+import sys
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,59 +24,78 @@ from baitless.train.pipeline import train
 from baitless.train.run_folder import STAGES, STATE, RunFolder
 
 RECIPE = Path(__file__).resolve().parents[1] / "recipes" / "bundled.toml"
+FIGURES = "figures.json"
 PRETRAINING = ("corpus", "tokenizer", "pack", "pretrain")
-SMALL = "small", ["compute.micro_batch=128", "pretrain.epochs=5", "pretrain.evaluations=1"]
+# Each row is calibrated and scored on the GPU, which needs the fp32 weights.
+EVERYWHERE = ("pretrain.evaluations=1", "bundle.fp32_weights=true", "compute.jobs=1")
+SMALL = "small", ("compute.micro_batch=128", "pretrain.epochs=10")
 BASES = {
+    "large": ("large", ("compute.micro_batch=32", "pretrain.epochs=2", "finetune.epochs=0.5")),
     "small": SMALL,
     "with-pot": SMALL,
-    "large": ("large", ["compute.micro_batch=16", "pretrain.epochs=0.6", "pretrain.evaluations=1"]),
+    "pretrained": (
+        "small",
+        ("compute.micro_batch=128", "finetune.start_from={pretrained}", "finetune.optimizer=adamw", "finetune.lr=1e-4"),
+    ),
 }
-NO_AUGMENTATION = tuple(f"examples.{name}=0" for name in ("vary_headers", "drop_fields", "drop_words", "filler"))
+
+
+def without(*changes):
+    return tuple(f"examples.{name}=0" for name in changes)
 
 
 @dataclass(frozen=True)
 class Row:
-    """`redo` is the first stage that differs from the run of the row before it in its chain, or from its base."""
+    """A row with `from_previous` keeps the encoder of the row before it in its chain. `{previous}` is that bundle."""
 
     name: str
     overrides: tuple[str, ...] = ()
     base: str = "small"
     redo: str = "examples"
+    from_previous: bool = False
 
 
 CHAINS = [
-    [Row("large", ("finetune.epochs=0.5",), base="large")],
+    [Row("large", base="large"), Row("small distilled from large", ("finetune.teacher={previous}",))],
+    [Row("MiniLM", base="pretrained")],
     [
-        Row("whole recipe"),
-        Row("encoder alone", ("detector.linear_weight=0",), redo="bundle"),
-        Row("linear model alone", ("detector.linear_weight=1",), redo="bundle"),
+        Row("shortened recipe"),
+        Row("encoder alone", ("detector.linear_weight=0",), redo="bundle", from_previous=True),
+        Row("linear model alone", ("detector.linear_weight=1",), redo="bundle", from_previous=True),
     ],
     [Row("with phishing-pot", base="with-pot")],
     [Row("no MLM pre-training", ("pretrain.epochs=0",), redo="pack")],
     [Row("no model-written mail", ("examples.synthetic=false",))],
     [Row("no cues", ("examples.cues=false",))],
-    [Row("no forged twins", ("examples.twins=0",))],
-    [Row("no honest twins", ("examples.honest_twins=0",))],
-    [Row("no balancing or other augmentation", ("examples.balance=false", *NO_AUGMENTATION))],
+    [Row("no twins", without("twins", "honest_twins"))],
+    [Row("no balancing", ("examples.balance=false",))],
+    [
+        Row(
+            "no other augmentation",
+            without("vary_headers", "text_only", "drop_fields", "drop_words", "filler", "banners", "shorten"),
+        )
+    ],
+    [Row("no adversarial training", ("finetune.adversarial=0",))],
 ]
 
 
 def train_from(given, base, folder, overrides=(), **options):
     preset, changes = BASES[base]
-    corpus = given.corpus_with_pot if base == "with-pot" else given.corpus
-    return train([corpus], folder, load_config(preset, RECIPE, [*changes, *overrides, *given.set]), **options)
+    changes = [change.format(pretrained=given.pretrained) for change in changes]
+    config = load_config(preset, RECIPE, [*EVERYWHERE, *changes, *given.set, *overrides])
+    return train([given.corpus_with_pot if base == "with-pot" else given.corpus], folder, config, **options)
 
 
-def branch(parent, folder):
-    """A run that starts with all of `parent`'s results, as links. Returns whether it is new."""
+def branch(parent, folder, redo):
+    """Start a run with links to `parent`'s results, except the stage `redo` and what builds on it."""
     if (folder / STATE).exists():
-        return False
+        return
     folder.mkdir(parents=True)
     run = RunFolder(parent)
     for stage in filter(run.is_done, STAGES):
         (folder / run[stage].name).symlink_to(run[stage].resolve())
     shutil.copy(parent / STATE, folder)
-    return True
+    RunFolder(folder).discard(redo)
 
 
 def figures(model, mail):
@@ -88,36 +108,61 @@ def figures(model, mail):
     raw, text = (result.by_form[form] for form in ("raw mail", "text only"))
     alarms = {name: source.at_threshold["phishing"].false_alarms for name, source in result.by_source.items()}
     return {
-        "raw_recall_at_1_percent": raw.recall_at["1%"].value,
         "raw_recall": raw.at_threshold["phishing"].recall.value,
         "text_only_recall": text.at_threshold["phishing"].recall.value,
-        "text_only_recall_at_1_percent": text.recall_at["1%"].value,
         **{f"false_alarms_{name}": rate.count for name, rate in alarms.items() if rate},
+        "recall_at_1_percent": result.overall.recall_at["1%"].value,
+        "raw_recall_at_1_percent": raw.recall_at["1%"].value,
+        "text_only_recall_at_1_percent": text.recall_at["1%"].value,
     }
 
 
+def folder_of(given, row, seed):
+    return given.work / f"{row.name.replace(' ', '-')}-{seed}"
+
+
 def run_chain(given, chain, seed):
-    parent, results = given.work / chain[0].base, {}
+    previous = given.work
     for row in chain:
-        folder = given.work / f"{row.name.replace(' ', '-')}-{seed}"
-        redo = [row.redo] if branch(parent, folder) else []
-        shared = (
-            f"examples.seed={seed}",
-            f"examples.count={given.examples}",
-            "bundle.fp32_weights=true",
-            "compute.jobs=1",
-            "finetune.evaluations=1",
-        )
-        results[row.name] = figures(
-            train_from(given, row.base, folder, (*shared, *row.overrides), redo=redo), given.mail
-        )
-        parent = folder
-    return results
+        folder = folder_of(given, row, seed)
+        if not (folder / FIGURES).exists():
+            branch(previous if row.from_previous else given.work / row.base, folder, row.redo)
+            overrides = [f"examples.seed={seed}", f"examples.count={given.examples}"]
+            overrides += [change.format(previous=previous / "model") for change in row.overrides]
+            write_json(folder / FIGURES, figures(train_from(given, row.base, folder, overrides), given.mail))
+            print(f"{row.name}, seed {seed}: done", file=sys.stderr)
+        previous = folder
 
 
 def pretrain(given, base):
     train_from(given, base, given.work / base, stages=PRETRAINING)
+    print(f"{base}: pre-trained", file=sys.stderr)
     return base
+
+
+def run_all(given):
+    """Start each chain once its bases are pre-trained. Returns what failed: one row must not cost the others."""
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="4")
+    ready, waiting, runs = set(), list(CHAINS), []
+    with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
+        bases = [pool.submit(pretrain, given, base) for base in BASES]
+        for base in as_completed(bases):
+            ready |= set() if base.exception() else {base.result()}
+            for chain in [chain for chain in waiting if all(row.base in ready for row in chain)]:
+                waiting.remove(chain)
+                runs += [pool.submit(run_chain, given, chain, seed) for seed in range(given.seeds)]
+    return [error for run in bases + runs if (error := run.exception())]
+
+
+def measured(given, row):
+    files = [folder_of(given, row, seed) / FIGURES for seed in range(given.seeds)]
+    return [json.loads(file.read_text()) for file in files if file.exists()]
+
+
+def summary(seeds):
+    """Each figure's mean over the seeds, then its lowest and highest."""
+    columns = {name: [seed[name] or 0 for seed in seeds] for name in (seeds[0] if seeds else ())}
+    return "; ".join(f"{name} {statistics.fmean(c):.3f} ({min(c):.3g} to {max(c):.3g})" for name, c in columns.items())
 
 
 def main():
@@ -126,33 +171,23 @@ def main():
     parser.add_argument("mail", type=Path)
     parser.add_argument("--corpus", type=Path, required=True)
     parser.add_argument("--corpus-with-pot", type=Path, required=True)
-    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--out", type=Path, help="a JSON file for every seed's figures")
+    parser.add_argument("--pretrained", default="sentence-transformers/all-MiniLM-L6-v2", metavar="NAME_OR_FOLDER")
     parser.add_argument("--examples", type=int, default=40_000)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a change to every row")
     given = parser.parse_args()
-    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="4")
-    table = {row.name: [] for chain in CHAINS for row in chain}
-    with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
-        runs = [
-            pool.submit(run_chain, given, chain, seed)
-            for pretrained in as_completed([pool.submit(pretrain, given, base) for base in BASES])
-            for seed in range(given.seeds)
-            for chain in CHAINS
-            if chain[0].base == pretrained.result()
-        ]
-        for finished in as_completed(runs):
-            if error := finished.exception():
-                print("a row failed:", repr(error))
-                continue
-            for name, measured in finished.result().items():
-                table[name].append(measured)
-            write_json(given.out, {"examples": given.examples, "rows": table})
+    errors = run_all(given)
+    table = {row.name: measured(given, row) for chain in CHAINS for row in chain}
     for name, seeds in table.items():
-        means = {key: round(statistics.fmean(seed[key] or 0 for seed in seeds), 3) for key in seeds[0]} if seeds else {}
-        print(f"{name}, {len(seeds)} seeds: {json.dumps(means)}")
+        print(f"{name}, {len(seeds)} seeds: {summary(seeds)}")
+    if given.out:
+        write_json(given.out, {"examples": given.examples, "rows": table})
+    for error in errors:
+        print(f"failed: {error!r}", file=sys.stderr)
+    return int(bool(errors))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -76,6 +76,30 @@ def test_no_single_fact_gives_the_label_away():
     assert all("HostedLink" in header for header in twins)
 
 
+def test_pasted_text_has_no_sender_or_links_under_either_label():
+    mail = records((1, "legitimate", NOTICE, {}), (1, "phishing", LURE, {}))
+    rows = list(draw_examples(mail, replace(PLAIN, count=200, text_only=1)))
+    assert all("NoSender" in header and "NoLinks" in header for header, _, _ in rows)
+    assert len({(header, label) for header, _, label in rows}) == 4, "each label with and without its subject"
+
+
+def test_banners_stand_above_the_text_of_both_labels_alike():
+    mail = records((1, "legitimate", Message(text="note"), {}), (1, "phishing", LURE, {}))
+    rows = list(draw_examples(mail, replace(PLAIN, banners=0.5)))
+    for label, own in enumerate(("note", "lure")):
+        bodies = [body for _, body, given in rows if given == label]
+        assert all(body.endswith(own) for body in bodies)
+        assert sum(body != own for body in bodies) / len(bodies) == pytest.approx(0.5, abs=0.05)
+
+
+def test_shortened_texts_keep_their_opening():
+    text = "one two three four five " * 30
+    mail = records((1, "legitimate", Message(text=text), {}), (1, "phishing", replace(LURE, text=text), {}))
+    bodies = shares(mail, replace(PLAIN, shorten=1))
+    assert all(text.startswith(body) for body in bodies)
+    assert {len(body.split()) for body in bodies} == set(range(18, 71))
+
+
 def test_a_twin_keeps_the_words_and_a_personal_note_has_none():
     twin = Augmenter([NOTICE], [LURE], Random(0)).twin(NOTICE)
     assert (twin.text, twin.from_name) == (NOTICE.text, NOTICE.from_name)

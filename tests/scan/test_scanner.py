@@ -120,6 +120,14 @@ def test_no_text_after_a_lure_lowers_its_linear_logit(model, words):
     assert padded.linear_logit >= alone.linear_logit > -5
 
 
+@pytest.mark.parametrize(("settings", "reads_on"), [({"least_opening_words": 3}, False), ({"openings": (56,)}, True)])
+def test_the_encoder_stops_where_the_opening_ends_except_in_format_1(model, settings, reads_on):
+    detector = Detector(Bundle.open(model))
+    detector.calibration = replace(detector.calibration, **settings)
+    roses, trains = detector.assess([Message(text=f"{LURE} {FILLER}"), Message(text=f"{LURE} Trains run late today.")])
+    assert (roses.encoder_logit != trains.encoder_logit) == reads_on
+
+
 def test_the_first_stage_never_settles_bare_text(model):
     [assessment] = Detector(Bundle.open(model)).assess([Message(text="See you.")], first_stage=True)
     assert assessment.encoder_logit is not None
