@@ -161,7 +161,8 @@ def measured(given, row):
 
 def summary(seeds):
     """Each figure's mean over the seeds, then its lowest and highest."""
-    columns = {name: [seed[name] or 0 for seed in seeds] for name in (seeds[0] if seeds else ())}
+    names = [name for name, value in seeds[0].items() if value is not None] if seeds else []
+    columns = {name: [seed[name] for seed in seeds] for name in names}
     return "; ".join(f"{name} {statistics.fmean(c):.3f} ({min(c):.3g} to {max(c):.3g})" for name, c in columns.items())
 
 
