@@ -32,8 +32,8 @@ _TAIL_SHARE = 0.3
 # However easy the held-out mail is, a message that is probably legitimate is not called phishing.
 _LOWEST_PHISHING_LOGIT, _LOWEST_SUSPICIOUS_LOGIT = 0.0, -1.5
 # The share of held-out messages on which the encoder may differ from its guess by more than the first stage allows,
-# at each threshold.
-_PHISHING_MISS, _SUSPICIOUS_MISS = 0.01, 0.1
+# in each direction.
+_FIRST_STAGE_MISS = 0.005
 _LEAST_FOR_FIRST_STAGE = 200
 _KNOWLEDGE_FROM_TRAINING = 1000
 _BATCH = 128
@@ -225,11 +225,11 @@ def _first_stage(
         return None
     slope, bias = np.polyfit(linear, encoder, 1)
     surprises = calibration.encoder_scale * (encoder - (slope * linear + bias))
-    lowest, high, highest = np.quantile(surprises, [_PHISHING_MISS, 1 - _SUSPICIOUS_MISS, 1 - _PHISHING_MISS]).tolist()
+    lowest, highest = np.quantile(surprises, [_FIRST_STAGE_MISS, 1 - _FIRST_STAGE_MISS]).tolist()
     return FirstStage(
         encoder_slope=float(slope),
         encoder_bias=float(bias),
-        legitimate_below=min(suspicious - max(high, 0.0), phishing - highest),
+        legitimate_below=suspicious - max(highest, 0.0),
         phishing_above=phishing - lowest,
         window_tokens=tokens,
     )

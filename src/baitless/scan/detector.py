@@ -141,7 +141,7 @@ class Detector:
             raise BundleError(f"{path} is damaged: {error}") from error
 
     def assess(self, messages: Sequence[Message], *, first_stage: bool = False) -> list[Assessment]:
-        """A message's logit is that of its worst passage, so no amount of harmless text around one can clear it."""
+        """A message's logit is that of its worst passage, so harmless text after a lure cannot clear it."""
         assessments = [
             Assessment(rendered=render(message, with_cues=self.calibration.cues, popular_sites=self._popular_sites))
             for message in messages
