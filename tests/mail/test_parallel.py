@@ -1,5 +1,7 @@
 import math
 import os
+import subprocess
+import sys
 from itertools import count, islice
 
 import pytest
@@ -33,3 +35,13 @@ def test_a_failing_initializer_keeps_its_error():
 def test_a_dead_worker_is_reported():
     with pytest.raises(BaitlessError, match="a worker process died"):
         list(ordered_map(os._exit, [1] * 100, 2))
+
+
+@pytest.mark.parametrize("size", [1, 1_000_000])
+def test_a_script_without_a_main_guard_is_told_so_whatever_its_workers_are_sent(tmp_path, size):
+    script = tmp_path / "script.py"
+    script.write_text(
+        f"from baitless.mail.parallel import ordered_map\nlist(ordered_map(abs, range(100), 2, len, (bytes({size}),)))"
+    )
+    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
+    assert "BaitlessError: a worker process died" in result.stderr

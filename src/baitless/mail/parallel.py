@@ -1,6 +1,7 @@
 """A process pool that keeps order and reads only a little ahead, so that memory stays flat on any mailbox."""
 
 import os
+import pickle
 import signal
 import threading
 from collections import deque
@@ -15,6 +16,9 @@ _Out = TypeVar("_Out")
 
 _BATCH_BYTES = 4 * 1024 * 1024
 _BATCHES_AHEAD = 3
+# What fits in a pipe's buffer on every system.
+_PIPE_BYTES = 4096
+_WORKER_DIED = "a worker process died: it ran out of memory, or the calling script lacks `if __name__ == '__main__':`"
 
 
 def usable_cores() -> int:
@@ -79,7 +83,15 @@ def _map_in_pool(
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
     from multiprocessing import get_context
 
-    pool = ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (initializer, initargs))
+    context = get_context("spawn")
+    if len(pickle.dumps(initargs)) > _PIPE_BYTES:
+        # Python would wait for ever to send this much to a worker that dies as it starts, so an idle one goes first.
+        idle = context.Process()
+        idle.start()
+        idle.join()
+        if idle.exitcode:
+            raise BaitlessError(_WORKER_DIED)
+    pool = ProcessPoolExecutor(jobs, context, _start_worker, (initializer, initargs))
     try:
         submitted = (pool.submit(_run_batch, function, batch, error) for batch, error in batches)
         waiting = deque(islice(submitted, jobs * _BATCHES_AHEAD))
@@ -90,9 +102,7 @@ def _map_in_pool(
             if error is not None:
                 raise error
     except BrokenProcessPool as cause:
-        raise BaitlessError(
-            "a worker process died: it ran out of memory, or the calling script lacks `if __name__ == '__main__':`"
-        ) from cause
+        raise BaitlessError(_WORKER_DIED) from cause
     finally:
         pool.shutdown(cancel_futures=True)
 
