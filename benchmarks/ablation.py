@@ -7,7 +7,6 @@ their pre-training. Run again, it resumes.
 """
 
 import argparse
-import json
 import multiprocessing
 import os
 import shutil
@@ -24,7 +23,6 @@ from baitless.train.pipeline import train
 from baitless.train.run_folder import STAGES, STATE, RunFolder
 
 RECIPE = Path(__file__).resolve().parents[1] / "recipes" / "bundled.toml"
-FIGURES = "figures.json"
 PRETRAINING = ("corpus", "tokenizer", "pack", "pretrain")
 # Each row is calibrated and scored on the GPU, which needs the fp32 weights.
 EVERYWHERE = ("pretrain.evaluations=1", "bundle.fp32_weights=true", "compute.jobs=1")
@@ -46,13 +44,12 @@ def without(*changes):
 
 @dataclass(frozen=True)
 class Row:
-    """A row with `from_previous` keeps the encoder of the row before it in its chain. `{previous}` is that bundle."""
+    """A row that redoes only the bundle keeps the encoder of the row before it. `{previous}` is that row's bundle."""
 
     name: str
     overrides: tuple[str, ...] = ()
     base: str = "small"
     redo: str = "examples"
-    from_previous: bool = False
 
 
 CHAINS = [
@@ -60,8 +57,8 @@ CHAINS = [
     [Row("MiniLM", base="pretrained")],
     [
         Row("shortened recipe"),
-        Row("encoder alone", ("detector.linear_weight=0",), redo="bundle", from_previous=True),
-        Row("linear model alone", ("detector.linear_weight=1",), redo="bundle", from_previous=True),
+        Row("encoder alone", ("detector.linear_weight=0",), redo="bundle"),
+        Row("linear model alone", ("detector.linear_weight=1",), redo="bundle"),
     ],
     [Row("with phishing-pot", base="with-pot")],
     [Row("no MLM pre-training", ("pretrain.epochs=0",), redo="pack")],
@@ -117,21 +114,17 @@ def figures(model, mail):
     }
 
 
-def folder_of(given, row, seed):
-    return given.work / f"{row.name.replace(' ', '-')}-{seed}"
-
-
 def run_chain(given, chain, seed):
-    previous = given.work
+    previous, results = given.work, {}
     for row in chain:
-        folder = folder_of(given, row, seed)
-        if not (folder / FIGURES).exists():
-            branch(previous if row.from_previous else given.work / row.base, folder, row.redo)
-            overrides = [f"examples.seed={seed}", f"examples.count={given.examples}"]
-            overrides += [change.format(previous=previous / "model") for change in row.overrides]
-            write_json(folder / FIGURES, figures(train_from(given, row.base, folder, overrides), given.mail))
-            print(f"{row.name}, seed {seed}: done", file=sys.stderr)
+        folder = given.work / f"{row.name.replace(' ', '-')}-{seed}"
+        branch(previous if row.redo == "bundle" else given.work / row.base, folder, row.redo)
+        overrides = [f"examples.seed={seed}", f"examples.count={given.examples}"]
+        overrides += [change.format(previous=previous / "model") for change in row.overrides]
+        results[row.name] = figures(train_from(given, row.base, folder, overrides), given.mail)
+        print(f"{row.name}, seed {seed}: done", file=sys.stderr)
         previous = folder
+    return results
 
 
 def pretrain(given, base):
@@ -141,22 +134,20 @@ def pretrain(given, base):
 
 
 def run_all(given):
-    """Start each chain once its bases are pre-trained. Returns what failed: one row must not cost the others."""
+    """Each row's figures by seed, and what failed. A chain starts once its bases are pre-trained, and fails alone."""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", RAYON_NUM_THREADS="4")
     ready, waiting, runs = set(), list(CHAINS), []
     with ProcessPoolExecutor(given.jobs, multiprocessing.get_context("spawn")) as pool:
         bases = [pool.submit(pretrain, given, base) for base in BASES]
         for base in as_completed(bases):
-            ready |= set() if base.exception() else {base.result()}
+            if not base.exception():
+                ready.add(base.result())
             for chain in [chain for chain in waiting if all(row.base in ready for row in chain)]:
                 waiting.remove(chain)
                 runs += [pool.submit(run_chain, given, chain, seed) for seed in range(given.seeds)]
-    return [error for run in bases + runs if (error := run.exception())]
-
-
-def measured(given, row):
-    files = [folder_of(given, row, seed) / FIGURES for seed in range(given.seeds)]
-    return [json.loads(file.read_text()) for file in files if file.exists()]
+    results = [run.result() for run in runs if not run.exception()]
+    table = {row.name: [each[row.name] for each in results if row.name in each] for chain in CHAINS for row in chain}
+    return table, [error for run in bases + runs if (error := run.exception())]
 
 
 def summary(seeds):
@@ -179,8 +170,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="a change to every row")
     given = parser.parse_args()
-    errors = run_all(given)
-    table = {row.name: measured(given, row) for chain in CHAINS for row in chain}
+    table, errors = run_all(given)
     for name, seeds in table.items():
         print(f"{name}, {len(seeds)} seeds: {summary(seeds)}")
     if given.out:
