@@ -14,12 +14,13 @@ from baitless.bundle import Thresholds
 from baitless.config.loading import Share, from_table, read_toml, require, settings
 from baitless.detector.blocking import exact_entry, exact_matches, read_entries
 from baitless.errors import ConfigError
-from baitless.features.authentication import MICROSOFT, Authentication, Trust, authenticate
+from baitless.features.authentication import Authentication, Trust, authenticate
 from baitless.features.brands import brands_in, owners_of
 from baitless.features.domains import domain_of, normal_address
 from baitless.features.lookalikes import passes_for
 from baitless.features.normalise import simplify
 from baitless.features.rank_list import read_rank_list
+from baitless.mail.auth_results import MICROSOFT
 from baitless.mail.forwards import claims_to_forward
 from baitless.mail.message import Message
 from baitless.verdict import Reason, Verdict

@@ -10,14 +10,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from baitless.features.domains import domain_of, is_within, normal_address
+from baitless.mail.auth_results import MICROSOFT, Result, parse_results
 from baitless.mail.message import Message
 
-MICROSOFT = "mx.microsoft.com"
-"""The id of a header that has none, as Microsoft 365 writes it."""
-
-_QUOTED_OR_BRACKET = re.compile(r'\\.|["()]|[^\\"()]+', re.S)
-_RESULT = re.compile(r"\s*([\w-]+)(?:\s*/\s*\d+)?\s*=\s*(\w+)(?:\s|\Z)")
-_PROPERTY = re.compile(r"(?<!\S)([\w.]++)\s*+=\s*+(\S+)")
 _IDENTITIES = {"dmarc": ("header.from",), "dkim": ("header.d", "header.i"), "spf": ("smtp.mailfrom",)}
 _DOMAIN = re.compile(r"[\w-]+(?:\.[\w-]+)+")
 _MAX_DOMAIN_CHARACTERS = 253
@@ -49,25 +44,11 @@ class Authentication:
 
 
 @dataclass(frozen=True, slots=True)
-class _Result:
-    method: str
-    outcome: str
-    properties: dict[str, str]
-
-    @property
-    def domain(self) -> str:
-        names = _IDENTITIES.get(self.method, ())
-        identity = next((self.properties[name] for name in names if name in self.properties), "")
-        domain = identity.rpartition("@")[2].rstrip(".")
-        return normal_address(domain) if len(domain) <= _MAX_DOMAIN_CHARACTERS and _DOMAIN.fullmatch(domain) else ""
-
-
-@dataclass(frozen=True, slots=True)
 class _Report:
     """One header."""
 
     server: str
-    results: tuple[_Result, ...]
+    results: tuple[Result, ...]
 
     def says(self, method: str, *outcomes: str) -> bool:
         return any(each.method == method and each.outcome in outcomes for each in self.results)
@@ -117,7 +98,7 @@ def _confirm(reports: Sequence[_Report], domain: str, trust: Trust) -> bool:
     for report in reports:
         for result in report.results:
             passed = result.outcome == "pass" or (result.method == "dmarc" and report.has_trusted_seal)
-            if passed and result.domain and is_within(domain, result.domain):
+            if passed and (checked := _domain(result)) and is_within(domain, checked):
                 return True
         # A user who has logged in can write any From line, and speaks only for the site.
         if report.says("auth", "pass") and any(is_within(domain, own) for own in trust.own_domains):
@@ -129,7 +110,7 @@ def _fail(reports: Iterable[_Report], domain: str) -> bool:
     """A failure for another domain is from before a list or a forwarder rewrote the From line."""
     site = domain_of(domain).site
     return any(
-        (result.method, result.outcome) == ("dmarc", "fail") and domain_of(result.domain or domain).site == site
+        (result.method, result.outcome) == ("dmarc", "fail") and domain_of(_domain(result) or domain).site == site
         for report in reports
         # Microsoft 365 sets its DMARC result aside in this way, as it does behind a gateway.
         if not report.says("compauth", "pass", "softpass", "none")
@@ -158,29 +139,12 @@ def _topmost_of_each_method(reports: Iterable[_Report]) -> list[_Report]:
 
 
 def _parse(header: str) -> _Report:
-    statements = _statements(header)
-    # OpenDKIM and OpenDMARC can add the queue id to their name, after a slash.
-    server = MICROSOFT if _RESULT.match(statements[0]) else "".join(statements[0].split()[:1]).partition("/")[0]
-    results = (
-        _Result(found[1], found[2], dict(_PROPERTY.findall(found.string, found.end())))
-        for found in map(_RESULT.match, statements)
-        if found
-    )
-    return _Report(server, tuple(results))
+    return _Report(*parse_results(header))
 
 
-def _statements(header: str) -> list[str]:
-    """Split at semicolons. Comments and quoted strings can hold a sender's own words, so they never count as syntax."""
-    kept: list[str] = []
-    depth, quoted = 0, False
-    for token in _QUOTED_OR_BRACKET.findall(header.lower()):
-        if token == '"' and not depth:
-            quoted = not quoted
-        elif quoted:
-            kept.append(re.sub(r"[\s;=]", "?", token))
-        elif token in "()":
-            depth = max(0, depth + (1 if token == "(" else -1))
-            kept.append(" ")
-        elif not depth:
-            kept.append(token)
-    return "".join(kept).split(";")
+def _domain(result: Result) -> str:
+    """The domain that was checked."""
+    names = _IDENTITIES.get(result.method, ())
+    identity = next((result.properties[name] for name in names if name in result.properties), "")
+    domain = identity.rpartition("@")[2].rstrip(".")
+    return normal_address(domain) if len(domain) <= _MAX_DOMAIN_CHARACTERS and _DOMAIN.fullmatch(domain) else ""

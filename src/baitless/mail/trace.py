@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Sequence
 from ipaddress import ip_address, ip_network
 
+from baitless.mail.auth_results import parse_results
 from baitless.mail.mime.addresses import parse_mailbox
 
 OWN_RESULTS = "own authentication-results"
@@ -41,8 +42,8 @@ _INNER_NETWORKS = tuple(map(ip_network, (
     "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12", "192.168.0.0/16",
     "::/127", "fc00::/7", "fe80::/10", "2603:1080::/25",
 )))  # fmt: skip
-_COMMENT_OR_QUOTED = re.compile(r'\((?:[^()]|\([^()]*\))*+\)|"(?:[^"\\]|\\.)*+"')
-_RESULT = re.compile(r"(?:^|;) ?(spf|dkim|dmarc|arc|compauth) ?(?:/ ?\d+ ?)?= ?([a-z]{1,20})")
+_CHECKS = frozenset(("spf", "dkim", "dmarc", "arc", "compauth"))
+_OUTCOME = re.compile(r"[a-z]{1,20}")
 _MAX_RESULT_CHARACTERS = 4000
 
 
@@ -119,13 +120,14 @@ def sending_ip(received: Sequence[str]) -> str:
 def authentication_summary(headers: Sequence[str]) -> dict[str, str]:
     """Each check's result in the topmost of these Authentication-Results to name it, by the topmost one's server."""
     summary: dict[str, str] = {}
-    plain = [" ".join(_COMMENT_OR_QUOTED.sub(" ", each[:_MAX_RESULT_CHARACTERS].lower()).split()) for each in headers]
-    for header in plain:
-        if header.partition(";")[0] == plain[0].partition(";")[0]:
-            results = _RESULT.findall(header)
-            for check, result in results:
-                # One good signature among several is enough.
-                summary.setdefault(check, "pass" if (check, "pass") in results and check == "dkim" else result)
+    reports = [parse_results(header[:_MAX_RESULT_CHARACTERS]) for header in headers]
+    for server, results in reports:
+        if server == reports[0][0]:
+            # One good signature among several is enough.
+            is_signed = any((each.method, each.outcome) == ("dkim", "pass") for each in results)
+            for check, outcome, _ in results:
+                if check in _CHECKS and (word := _OUTCOME.match(outcome)):
+                    summary.setdefault(check, "pass" if is_signed and check == "dkim" else word[0])
     return summary
 
 
