@@ -8,13 +8,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from baitless.bundle import Thresholds
-from baitless.detector.cascade import Assessment
+from baitless.detector.correspondents.traits import Content
 from baitless.features.authentication import Authentication
 from baitless.features.brands import owners_of
 from baitless.features.domains import domain_of
-from baitless.features.requests import bank_accounts, request_of
 from baitless.labels import Kind
-from baitless.mail.message import Message
 from baitless.verdict import Reason, Verdict
 
 _LEADS_ELSEWHERE = frozenset((
@@ -25,8 +23,7 @@ _LEADS_ELSEWHERE = frozenset((
 def weigh_failure(
     verdict: Verdict,
     sender: Authentication,
-    message: Message,
-    assessment: Assessment,
+    content: Content,
     thresholds: Thresholds,
     is_known: Callable[[str], bool],
 ) -> Verdict:
@@ -34,7 +31,7 @@ def weigh_failure(
     domain = domain_of(sender.domain)
     is_trusted = not domain.is_free_mail and (bool(owners_of(domain)) or is_known(sender.domain))
     failure = f"The message claims to be from {sender.domain[-100:]}, but failed that domain's DMARC check"
-    request = _request(message, assessment, sender.may_be_relayed) if is_trusted or _diverts_payments(message) else None
+    request = _request(content, sender.may_be_relayed) if is_trusted or _diverts_payments(content) else None
     if not request:
         if verdict.verdict == "legitimate":
             return verdict
@@ -49,14 +46,14 @@ def weigh_failure(
     return replace(verdict, verdict="phishing", score=max(verdict.score or 0.0, thresholds.phishing))
 
 
-def _diverts_payments(message: Message) -> bool:
+def _diverts_payments(content: Content) -> bool:
     """No bulk mail does this, so it counts from a stranger too, who may be a supplier that was never learned."""
-    return bool(bank_accounts(message)) and request_of(message).changes_bank
+    return bool(content.accounts) and content.request.changes_bank
 
 
-def _request(message: Message, assessment: Assessment, may_be_relayed: bool) -> tuple[str, Kind] | None:
+def _request(content: Content, may_be_relayed: bool) -> tuple[str, Kind] | None:
     """What the message asks for, in words and as a kind of attack."""
-    request = request_of(message)
+    request = content.request
     if request.changes_bank:
         return "it changes bank details", "payment"
     if request.wants_gift_cards and request.pressures:
@@ -65,8 +62,8 @@ def _request(message: Message, assessment: Assessment, may_be_relayed: bool) -> 
     if not may_be_relayed:
         if request.asks_to_pay:
             return "it is about making a payment", "payment"
-        if any(cue.code in _LEADS_ELSEWHERE for cue in assessment.rendered.cues):
-            return "it has a link or a file that leads elsewhere", assessment.kind
-        if request.names_money and message.phone_numbers:
+        if not _LEADS_ELSEWHERE.isdisjoint(content.cues):
+            return "it has a link or a file that leads elsewhere", content.kind
+        if request.names_money and content.message.phone_numbers:
             return "it gives a number to call about money", "callback"
-    return ("its words read like a lure", assessment.kind) if assessment.terms.encoder > 0 else None
+    return ("its words read like a lure", content.kind) if content.words_logit > 0 else None

@@ -86,24 +86,27 @@ class Judge:
         self, message: Message, parts: Sequence[_Part], scored: Sequence[Assessment], explain: bool
     ) -> Explanation:
         """Judge each part, take the worst, then let the site's corrections and its policy have the last word."""
-        judged = [self._judge_part(message, *each, explain) for each in zip(parts, scored, strict=True)]
+        sender = self._sender(message, delivered=True)
+        judged = [self._judge_part(message, sender, *each, explain) for each in zip(parts, scored, strict=True)]
         if has_too_many_attached(message):
             judged.append(Explanation(self._incomplete()))
         own = scored[0] if parts[0].read is message else None
         worst = max(judged, key=_score)
         worst_attached = max((each for each in judged if not _is_own(message, each.message)), key=_score, default=None)
-        attached = self._corrected(worst_attached.verdict, message) if worst_attached else None
-        verdict = self.policy.apply(message, self._corrected(worst.verdict, message), self.thresholds, attached)
+        attached = self._corrected(worst_attached.verdict, message, sender) if worst_attached else None
+        verdict = self.policy.apply(message, self._corrected(worst.verdict, message, sender), self.thresholds, attached)
         kind = None if verdict.verdict == "legitimate" else worst.verdict.kind or "other"
         verdict = replace(verdict, kind=kind, notes=_notes(message, scored) + verdict.notes)
         return Explanation(verdict, message, worst.passages, own)
 
-    def _judge_part(self, message: Message, forms: _Part, assessment: Assessment, explain: bool) -> Explanation:
-        part = forms.read
+    def _judge_part(
+        self, message: Message, carrier: Authentication, forms: _Part, assessment: Assessment, explain: bool
+    ) -> Explanation:
+        part, is_own = forms.read, _is_own(message, forms.read)
+        sender = carrier if is_own else self._sender(part, delivered=False)
         # Whoever forged a message also typed what it seems to forward.
-        is_carriers = _is_own(message, part) or part is inline_forward(message)
-        sender = self._sender(message if is_carriers else part, delivered=is_carriers)
-        if sender.status == "failed":
+        author = carrier if is_own or part is inline_forward(message) else sender
+        if author.status == "failed":
             assessment = self._without_credit(forms.scored, assessment)
         score = score_of(
             self.site.adjust(assessment.logit, assessment.features, part) if self.site else assessment.logit
@@ -116,34 +119,32 @@ class Judge:
             verdict = replace(verdict, kind=assessment.kind, reasons=reasons_for(assessment, passages))
         elif part.incomplete or assessment.is_cut:
             verdict = self._incomplete()
+        content = Content(forms.scored, assessment)
         if self.acquaintance:
-            verdict = self._among_correspondents(self.acquaintance, verdict, message, forms, assessment)
-        if sender.status == "failed":
-            verdict = weigh_failure(verdict, sender, forms.scored, assessment, self.thresholds, self._knows)
+            # What a sender passes on is someone else's.
+            may_clear = is_own and not (part.attached_messages or part.incomplete or assessment.is_cut)
+            verdict = self._among_correspondents(self.acquaintance, verdict, sender, content, may_clear)
+        if author.status == "failed":
+            verdict = weigh_failure(verdict, author, content, self.thresholds, self._knows)
         if NO_TESSERACT in part.notes:
             verdict = replace(verdict, reasons=(*verdict.reasons, _NO_OCR))
         if host := stranger_given_password(forms.scored):
             verdict = self._password_page(verdict, host)
-        if not _is_own(message, part):
-            verdict = self._corrected(verdict, part, delivered=False)
+        if not is_own:
+            verdict = self._corrected(verdict, part, sender)
         if part is not message and verdict.verdict != "legitimate":
             verdict = replace(verdict, reasons=(_reason_for_part(message, part), *verdict.reasons))
         return Explanation(verdict, part, passages)
 
     def _among_correspondents(
-        self, site: Acquaintance, verdict: Verdict, message: Message, forms: _Part, assessment: Assessment
+        self, site: Acquaintance, verdict: Verdict, sender: Authentication, content: Content, may_clear: bool
     ) -> Verdict:
         """`verdict`, raised by what is odd about the sender, or cleared for a correspondent who is confirmed."""
-        is_own, is_unread = _is_own(message, forms.read), _INCOMPLETE in verdict.reasons
-        sender, envelope = self._sender(forms.read, is_own), envelope_of(forms.scored)
-        level = "legitimate" if is_unread else self._outcome(verdict.score or 0.0)
-        # What a sender passes on is someone else's.
-        may_clear = is_own and not (forms.read.attached_messages or forms.read.incomplete or assessment.is_cut)
-        opinion = site.opinion(envelope, Content(forms.scored, assessment), sender, level, may_clear=may_clear)
-        if (
-            opinion.doubt > Doubt.SLIGHT and assessment.deciding.encoder is None
-        ):  # The first stage only guessed at the words.
-            content = Content(forms.scored, self.cascade.assess([forms.scored])[0])
+        envelope = envelope_of(content.message)
+        level = "legitimate" if _INCOMPLETE in verdict.reasons else self._outcome(verdict.score or 0.0)
+        opinion = site.opinion(envelope, content, sender, level, may_clear=may_clear)
+        if opinion.doubt > Doubt.SLIGHT and content.is_guessed:
+            content.take(self.cascade.assess([content.message])[0])
             opinion = site.opinion(envelope, content, sender, level, may_clear=may_clear)
         if opinion.verdict == "legitimate":
             if level == "legitimate":
@@ -186,9 +187,9 @@ class Judge:
             return "phishing"
         return "suspicious" if score >= self.thresholds.suspicious else "legitimate"
 
-    def _corrected(self, verdict: Verdict, message: Message, delivered: bool = True) -> Verdict:
+    def _corrected(self, verdict: Verdict, message: Message, sender: Authentication) -> Verdict:
         """`verdict`, unless a person at the site has marked this message, or another copy of it."""
-        if not (self.corrections and (found := self.corrections.find(message, self._sender(message, delivered)))):
+        if not (self.corrections and (found := self.corrections.find(message, sender))):
             return verdict
         outcome, reason = found
         score = verdict.score if verdict.verdict == outcome else float(outcome == "phishing")

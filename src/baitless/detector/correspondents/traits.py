@@ -70,47 +70,53 @@ class Content:
     """What a message asks for. Each part is found when it is first needed, which for most mail is never."""
 
     def __init__(self, message: Message, assessment: Assessment) -> None:
-        self._message = message
+        self.message = message
+        self.take(assessment)
+
+    def take(self, assessment: Assessment) -> None:
+        """Go by this view of the message from now on. What was found in its text still holds."""
+        self.is_guessed = assessment.deciding.encoder is None
+        """Only the first stage has read the words."""
         self.cues = [cue.code for cue in assessment.rendered.cues]
         self.words_logit = assessment.terms.encoder
         self.kind = assessment.kind
 
     @cached_property
     def request(self) -> Request:
-        return request_of(self._message)
+        return request_of(self.message)
 
     @cached_property
     def changes_bank(self) -> bool:
         """`request.changes_bank`, found more quickly for mail that names no bank."""
-        return names_a_bank(self._message) and self.request.changes_bank
+        return names_a_bank(self.message) and self.request.changes_bank
 
     @cached_property
     def accounts(self) -> tuple[str, ...]:
-        return bank_accounts(self._message)
+        return bank_accounts(self.message)
 
     @cached_property
     def has_files(self) -> bool:
-        return any(file.name and not file.type.startswith("image/") for file in self._message.attachments)
+        return any(file.name and not file.type.startswith("image/") for file in self.message.attachments)
 
     @cached_property
     def own_places(self) -> tuple[str, ...]:
         """Those of `Envelope.places` that are not merely quoted."""
-        words, text = own_words(self._message), self._message.text[:_SEARCHED_CHARACTERS]
-        links = web_links(self._message)
+        words, text = own_words(self.message), self.message.text[:_SEARCHED_CHARACTERS]
+        links = web_links(self.message)
         quoted = {host for host in {link.host for link in links} if host in text and host not in words}
         return tuple({place_of(link) for link in links if link.origin != "text" or link.host not in quoted})
 
     @cached_property
     def links_past_home_page(self) -> bool:
         """Whether a link leads to a page at the sender's own domain that a signature would not name."""
-        site = domain_of_address(self._message.from_address).site
-        own = (link for link in web_links(self._message) if domain_of(link.host).site == site)
+        site = domain_of_address(self.message.from_address).site
+        own = (link for link in web_links(self.message) if domain_of(link.host).site == site)
         return any(len(path_of(link).strip("/")) > 2 or link.host.removeprefix("www.") != site for link in own)
 
     def without_message(self) -> "Content":
         """Find every part now, and let go of the text."""
         _ = self.request, self.changes_bank, self.accounts, self.has_files, self.own_places, self.links_past_home_page
-        del self._message
+        del self.message
         return self
 
 
