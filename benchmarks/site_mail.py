@@ -8,17 +8,16 @@ import argparse
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress, groupby, pairwise
 from pathlib import Path
 from random import Random
 
-from baitless.bundle import Bundle
-from baitless.detector.correspondents.store import About, Correspondents
 from baitless.detector.correspondents.traits import party_of
 from baitless.detector.scanner import Scanner
 from baitless.features.domains import domain_of_address
-from baitless.learn.run import learn
+from baitless.learn.run import Learned, learn
 from baitless.mail.message import Message
-from baitless.mail.sources import iter_items
+from baitless.mail.sources import Item, iter_items
 
 REQUESTS = (
     "One more thing: invoice 2291 is still open. Could you pay it this week? IBAN GB33 BUKB 2020 1555 5555 55.",
@@ -74,27 +73,36 @@ def share(values: Sequence[bool]) -> str:
     return f"{sum(values):,} of {len(values):,} ({sum(values) / max(len(values), 1):.2%})"
 
 
-def measure(mailbox: Path, base: Scanner, phishing: list[Message], caught: list[bool], folder: Path) -> None:
+def add_to_site(folder: Path, base: Scanner, mail: Sequence[tuple[Message, Item]]) -> Learned:
+    with tempfile.TemporaryDirectory() as messages:
+        for number, (_, item) in enumerate(mail):
+            assert isinstance(item.content, bytes), "a mailbox of whole messages is needed"
+            Path(messages, f"{number}.eml").write_bytes(item.content)
+        return learn([messages], folder, model=base.bundle.folder, jobs=1)
+
+
+def measure(mailbox: Path, base: Scanner, phishing: list[Message], folder: Path, is_monthly: bool) -> None:
     dated = [(message, item) for item in iter_items(mailbox) if (message := item.read()).date and message.from_address]
     dated.sort(key=lambda pair: pair[0].date)
-    (folder / "first").mkdir()
-    for number, (_, item) in enumerate(dated[: len(dated) // 2]):
-        assert isinstance(item.content, bytes), "a mailbox of whole messages is needed"
-        (folder / "first" / f"{number}.eml").write_bytes(item.content)
-    learned = learn([folder / "first"], folder / "site", model=base.bundle.folder, jobs=1)
-    site, known = Scanner(learned.folder), Correspondents.load(Bundle.open(learned.folder))
-    assert known is not None
-    later, chance = [message for message, _ in dated[len(dated) // 2 :]], Random(0)
-    pairs = list(zip(flagged(base, later), flagged(site, later), strict=True))
-    attacks = [attack(message, chance) for message in later]
-    found = flagged(site, attacks)
-    is_known = [known.count(About.PARTY, party_of(author(message))) > 0 for message in later]
+    half, chance = len(dated) // 2, Random(0)
+    periods = [list(each) for _, each in groupby(dated[half:], lambda pair: is_monthly and pair[0].date[:7])]
+    pairs, found_before, found, is_seen, seen = [], [], [], [], set()
+    for earlier, period in pairwise([dated[:half], *periods]):
+        learned = add_to_site(folder, base, earlier)
+        seen.update(party_of(each) for message, _ in earlier for each in (author(message), *message.recipients))
+        site, later = Scanner(folder), [message for message, _ in period]
+        attacks = [attack(message, chance) for message in later]
+        pairs += zip(flagged(base, later), flagged(site, later), strict=True)
+        found_before += flagged(base, attacks)
+        found += flagged(site, attacks)
+        is_seen += [party_of(author(message)) in seen for message in later]
     print(f"{mailbox.name}: {learned.messages:,} messages and {learned.correspondents:,} correspondents learned")
     print(f"  newly flagged: {share([after and not before for before, after in pairs])}")
     print(f"  no longer flagged: {sum(before and not after for before, after in pairs):,}")
-    print(f"  unseen phishing flagged: {share(caught)} before, {share(flagged(site, phishing))} after")
-    print(f"  look-alikes flagged: {share(flagged(base, attacks))} before, {share(found)} after")
-    print(f"    of a sender in the first half: {share([hit for hit, old in zip(found, is_known, strict=True) if old])}")
+    print(f"  unseen phishing flagged: {share(flagged(site, phishing))}")
+    print(f"  look-alikes flagged: {share(found_before)} before, {share(found)} after")
+    print(f"    of a sender in From, To or Cc of earlier mail: {share(list(compress(found, is_seen)))}")
+    print(f"    of one who is not: {share([hit for hit, old in zip(found, is_seen, strict=True) if not old])}")
 
 
 def main() -> None:
@@ -102,13 +110,14 @@ def main() -> None:
     parser.add_argument("unseen", type=Path)
     parser.add_argument("mailboxes", type=Path, nargs="+")
     parser.add_argument("--model", type=Path)
+    parser.add_argument("--monthly", action="store_true", help="learn each later month too, once it is scanned")
     options = parser.parse_args()
     base = Scanner(options.model)
     phishing = [item.read() for path in sorted(options.unseen.glob("*.phishing.*")) for item in iter_items(path)]
-    caught = flagged(base, phishing)
+    print(f"unseen phishing flagged by the model alone: {share(flagged(base, phishing))}")
     for mailbox in options.mailboxes:
         with tempfile.TemporaryDirectory() as folder:
-            measure(mailbox, base, phishing, caught, Path(folder))
+            measure(mailbox, base, phishing, Path(folder) / "site", options.monthly)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """What a scan makes of a sender, once the site's mail is learned."""
 
 import pytest
-from learn.firm_mail import ERIK, FIRM, PAY, codes, mail, report
+from learn.firm_mail import ERIK, FIRM, PAY, PRIYA, codes, mail, report
 
 from baitless.detector.correspondents.traits import name_key
 from baitless.detector.policy import Policy
 from baitless.detector.scanner import Scanner
+from baitless.learn.run import learn
 
 CHAT = "The drawings look fine to me. See you on Thursday."
 THREAD = {"In_Reply_To": "<abc123@norvantis.com>"}
@@ -108,6 +109,38 @@ def test_a_confirmed_firms_calm_invoice_is_never_phishing(wary_scan):
     senders = ("Ines Costa <ines@costa-cranes.pt>", ERIK)
     assert [wary_scan(mail(sender, text)).verdict for sender in senders] == ["suspicious"] * 2
     assert [wary_scan(mail(sender, text, dmarc="")).verdict for sender in senders] == ["phishing"] * 2
+
+
+@pytest.fixture(scope="module")
+def copied_in(tmp_path_factory):
+    """A site whose one message came from a supplier, with copies to others."""
+    folder = tmp_path_factory.mktemp("copied")
+    others = "joost@baanzwaar.nl, joost@baan-zwaar.nl, alan@stroudsurveying.com, o.wenzel@gmail.com, tbag@gmail.com"
+    (folder / "1.eml").write_bytes(mail(ERIK, CHAT, Cc=f"{others}, {PRIYA}, ida@nordby.com"))
+    site = learn([folder / "1.eml"], folder / "site", policy=Policy(own_domains=("norvantis.com",)), jobs=1)
+    assert site.correspondents == 1
+    return Scanner(site.folder).scan
+
+
+@pytest.mark.parametrize(
+    ("sender", "original"),
+    [
+        ("alan@stroudsurveylng.com", "stroudsurveying.com"),
+        ("office@nord-by.com", "nordby.com"),
+        ("o.wenzel7@outlook.com", "o.wenzel@gmail.com"),
+        ("tbag2@gmail.com", "tbag@gmail.com"),
+    ],
+)
+def test_someone_who_was_only_copied_in_can_be_imitated(copied_in, sender, original):
+    verdict = copied_in(mail(sender, PAY))
+    assert verdict.verdict != "legitimate"
+    assert verdict.reasons[0].text.endswith(f" {original}, which appears in your mail.")
+    assert copied_in(mail(sender, CHAT)).verdict == "legitimate"
+
+
+@pytest.mark.parametrize("sender", ["o.wenzel@gmail.com", "joost@baan-zwaar.nl", "tbag@outlook.com", "jo@norby.com"])
+def test_being_copied_in_makes_no_one_an_impostor(copied_in, sender):
+    assert {"correspondent_lookalike", "known_name_new_address"}.isdisjoint(codes(copied_in(mail(sender, PAY))))
 
 
 def test_a_name_is_the_same_however_it_is_written():

@@ -64,7 +64,7 @@ def likeness(domain: Domain, original: Domain, *, is_posing: bool = False) -> Li
         return Likeness.NONE
     if domain.label == original.label:
         return Likeness.KIN
-    name, wanted = _name(domain), _name(original)
+    name, wanted = name_of(domain), name_of(original)
     if not is_posing and original.label in table("generic-words"):
         return Likeness.NONE
     if not is_posing and len(wanted) < _LEAST_LETTERS_INSIDE:
@@ -82,14 +82,20 @@ def likeness(domain: Domain, original: Domain, *, is_posing: bool = False) -> Li
     return Likeness.KIN if has_it or keeps_start or keeps_word else Likeness.NONE
 
 
+def is_respelled(domain: Domain, original: Domain) -> bool:
+    """Whether only a hyphen, or a digit for a letter, sets `domain` apart. Honest names seldom do that by chance."""
+    is_marked = not domain.label.isalpha() and len(original.label) > 3
+    return is_marked and domain.suffix == original.suffix and name_of(domain) == name_of(original)
+
+
 def index_keys(original: Domain) -> set[str]:
     """What to file a site under. A domain that is one slip from it, or kin to it, has one of these in `search_keys`."""
-    name = _name(original)
+    name = name_of(original)
     return {name, *(_ends(name, len(name)) if _slips(len(name)) > 1 else _less_a_letter(original))}
 
 
 def search_keys(domain: Domain) -> list[str]:
-    name = _name(domain)
+    name = name_of(domain)
     keys = [name, _first_word(domain), *_labels_in_front(domain)]
     for length in range(_LEAST_LETTERS_INSIDE, len(name)):
         keys += name[:length], name[-length:]
@@ -102,7 +108,7 @@ def shortlist(domain: Domain, sites: Sequence[str]) -> list[str]:
     """Those of `sites` that are worth asking `likeness` about. It costs a small part of what that does."""
     from rapidfuzz.distance import OSA
 
-    name, host = _name(domain), shape(domain.unicode).replace("-", "")
+    name, host = name_of(domain), shape(domain.unicode).replace("-", "")
     shapes = shape("\0".join(sites)).replace("-", "").split("\0")
     return [
         site
@@ -114,7 +120,7 @@ def shortlist(domain: Domain, sites: Sequence[str]) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _name(domain: Domain) -> str:
+def name_of(domain: Domain) -> str:
     """The shape of the registered name, without hyphens or suffix."""
     return shape(domain.unicode.split(".")[-domain.site.count(".") - 1]).replace("-", "")
 

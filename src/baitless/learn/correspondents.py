@@ -129,8 +129,12 @@ def _about_sender(known: Correspondents, message: Observed, own: Collection[str]
     if party not in own or not recipients.issubset(own):
         yield from (Fact(About.ACCOUNT, party, known.hashed(account)) for account in message.content.accounts)
     if party in own:
-        for other in recipients.difference(own):
-            yield from (Fact(About.WRITTEN_TO, other), *_looks(other))
+        yield from (Fact(About.WRITTEN_TO, other) for other in recipients.difference(own))
+    # Whoever is copied in can be imitated. They earn no trust by it, since anyone can copy anyone.
+    yield from (fact for other in recipients.difference(own) for fact in _looks(other))
+    for address in envelope.recipients[:_MAX_RECIPIENTS]:
+        if party_of(address) and (mailbox := mailbox_key(address)):
+            yield Fact(About.ADDRESSEE, known.hashed(mailbox), address)
     # A subject stands for a thread only once it has been answered, since many share one such as "Your order".
     keys = (envelope.message_id, *envelope.references[-1:], envelope.topic if envelope.is_reply else "")
     members = {party} if envelope.list_id else {party, *recipients}

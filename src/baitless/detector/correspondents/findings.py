@@ -16,7 +16,7 @@ from baitless.detector.correspondents.traits import (
     party_of,
 )
 from baitless.features.domains import Domain, domain_of, domain_of_address
-from baitless.features.lookalikes import Likeness, likeness, search_keys, shape, shortlist
+from baitless.features.lookalikes import Likeness, is_respelled, likeness, name_of, search_keys, shape, shortlist
 from baitless.verdict import Reason
 
 ESTABLISHED_MESSAGES = 3
@@ -26,6 +26,8 @@ _OUTWEIGHS = 3
 _MOST_NAMESAKES = 3
 _MAX_COMPARED = 20
 _SHORT_NAME = 8
+_SHORT_MAILBOX = 5
+_SEEN = "which appears in your mail"
 # A sender that has linked to more places than this, as a newsletter has, may link anywhere.
 _MOST_HABITUAL_PLACES = 30
 ODD_LINK_CUES = frozenset(("cheap_link", "lookalike_link", "mixed_script_link", "link_text_brand", "qr_link"))
@@ -59,6 +61,11 @@ class Finding:
 class _Original:
     domain: Domain
     likeness: Likeness
+    is_only_copied: bool
+    """It has stood in To or Cc, but the site has exchanged no mail with it."""
+
+    def doubt(self, is_posing: bool) -> Doubt:
+        return min(_LOOKALIKE_DOUBTS[self.likeness][is_posing], Doubt.STRONG if self.is_only_copied else Doubt.PLAIN)
 
 
 def _finding(doubt: int, code: str, text: str) -> Finding:
@@ -138,12 +145,18 @@ class Inquiry:
         """The domains whose name, people, mailboxes or thread the sender uses."""
         if self.address_count >= _OUTWEIGHS * ESTABLISHED_MESSAGES:
             return set()
-        keys = filter(None, (self.envelope.name, mailbox_key(self.envelope.address)))
-        addresses = self.known.values(About.NAME, list(map(self.known.hashed, keys)))
-        sites = {domain_of_address(address).site for address in list(addresses)[:_MAX_COMPARED]}
+        addresses = [*self._addresses_of(self.envelope.name), *self._same_mailbox]
+        sites = {domain_of_address(address).site for address in addresses[:_MAX_COMPARED]}
         if not self.address_count:
             sites.update(list(self.in_thread)[:_MAX_COMPARED], filter(None, [self._firm_named]))
         return sites - {self.domain.site}
+
+    @cached_property
+    def _same_mailbox(self) -> dict[str, int]:
+        """The addresses with the sender's `mailbox_key` that have written, or else those that were written to."""
+        if not (key := mailbox_key(self.envelope.address)):
+            return {}
+        return self._addresses_of(key) or self.known.values(About.ADDRESSEE, [self.known.hashed(key)])
 
     @cached_property
     def in_thread(self) -> dict[str, int]:
@@ -183,7 +196,7 @@ class Inquiry:
         is_posing = site in self._posed_as or (
             mailbox != "info" and self.known.count(About.ADDRESS, f"{mailbox}@{site}")
         )
-        doubt = _LOOKALIKE_DOUBTS[original.likeness][bool(is_posing)]
+        doubt = original.doubt(bool(is_posing))
         accounts = self.content.accounts
         # Nobody steals by having money sent to the right account.
         if original.likeness is Likeness.KIN and accounts and all(self.has_used(site, each) for each in accounts):
@@ -208,16 +221,23 @@ class Inquiry:
                 text = f"The name that {envelope.address} uses belongs to {usual}, {_times(addresses[usual])}."
                 yield _finding(doubt, "known_name_new_address", text)
                 return
-        if self.domain.is_free_mail and not self.address_count and len(key := mailbox_key(envelope.address)) > 5:
-            addresses = self._addresses_of(key)
-            if 0 < len(addresses) <= _MOST_NAMESAKES:
-                usual = max(addresses, key=addresses.__getitem__)
-                text = f"{envelope.address} resembles {usual}, {_times(addresses[usual])}."
-                yield _finding(Doubt.FAIR, "known_name_new_address", text)
-                return
+        if self.domain.is_free_mail and not self.address_count and (usual := self._mailbox_imitated()):
+            count = self.known.count(About.ADDRESS, usual)
+            text = f"{envelope.address} resembles {usual}, {_times(count) if count else _SEEN}."
+            yield _finding(Doubt.FAIR, "known_name_new_address", text)
+            return
         if not self.address_count and (firm := self._firm_named):
             text = f"{envelope.address} uses the name of {self._describe(firm)}."
             yield _finding(Doubt.FAIR, "known_name_new_address", text)
+
+    def _mailbox_imitated(self) -> str | None:
+        """A short mailbox is shared by chance, so it counts only at the same service."""
+        address, addresses = self.envelope.address, self._same_mailbox
+        if len(mailbox_key(address)) <= _SHORT_MAILBOX:
+            addresses = {each: count for each, count in addresses.items() if domain_of_address(each) == self.domain}
+        if address in addresses or not 0 < len(addresses) <= _MOST_NAMESAKES:
+            return None
+        return max(addresses, key=addresses.__getitem__)
 
     def _doubt_of_name(self, usual: str) -> Doubt:
         """At another firm, above all one that the site knows, it may well be a namesake."""
@@ -273,7 +293,7 @@ class Inquiry:
         if original := self._imitated(domain_of_address(envelope.reply_to)):
             is_posing = original.domain.site == self.party or self._is_for_another
             text = f"Replies go to {envelope.reply_to}, which imitates {self._describe(original.domain.site)}."
-            yield _finding(_LOOKALIKE_DOUBTS[original.likeness][is_posing], "correspondent_lookalike", text)
+            yield _finding(original.doubt(is_posing), "correspondent_lookalike", text)
         elif self.is_established(party) or self.is_on_a_list:
             return
         elif self._is_for_another:
@@ -332,10 +352,18 @@ class Inquiry:
             if alike > (Likeness.KIN if weight else Likeness.NONE):
                 its_weight = self.weight(site)
                 # Among thousands of short names, some that are seldom seen lie near any new one.
-                is_chance = alike < Likeness.SAME and len(domain.label) <= _SHORT_NAME and site not in posed_as
+                is_near = alike < Likeness.SAME and not is_respelled(domain, domain_of(site))
+                is_chance = is_near and len(domain.label) <= _SHORT_NAME and site not in posed_as
                 if site in self.own or its_weight >= max(_OUTWEIGHS * weight, is_chance * ESTABLISHED_MESSAGES):
                     found.append((alike, site in posed_as, its_weight, site))
-        return _Original(domain_of(max(found)[-1]), max(found)[0]) if found else None
+        if not found:
+            return None
+        alike, _, its_weight, site = max(found)
+        is_only_copied = not (its_weight or site in self.own or domain_of(site).is_free_mail)
+        # Of two that were only ever copied in, neither is the original.
+        if is_only_copied and self.known.count(About.LOOKS, name_of(domain), domain.site):
+            return None
+        return _Original(domain_of(site), alike, is_only_copied)
 
     def _addresses_of(self, name: str) -> dict[str, int]:
         return self.known.values(About.NAME, [self.known.hashed(name)]) if name else {}
@@ -345,7 +373,7 @@ class Inquiry:
             return f"{site}, your own domain"
         if count := self.known.count(About.PARTY, site):
             return f"{site}, {_times(count)}"
-        return f"{site}, {'to which you have written' if self.weight(site) else 'where a correspondent has an account'}"
+        return f"{site}, {'to which you have written' if self.weight(site) else _SEEN}"
 
 
 def _times(count: int) -> str:

@@ -72,6 +72,8 @@ class About(IntEnum):
     """Hash of the sender and means of a message that was not learned: its day."""
     RESEMBLES = 15
     """A party: the domain that it resembled when its mail was learned."""
+    ADDRESSEE = 16
+    """Hash of a mailbox: an address with it that stood in To or Cc."""
 
 
 class Fact(NamedTuple):
