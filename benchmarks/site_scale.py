@@ -21,6 +21,7 @@ SCANNED, ROUNDS = 600, 5
 _REPLACED = re.compile(
     rb"^(?:from|to|cc|reply-to|message-id|list-id|authentication-results):.*\n(?:[ \t].*\n)*", re.I | re.M
 )
+_THREAD = re.compile(rb"^(?:references|in-reply-to):.*\n(?:[ \t].*\n)*", re.I | re.M)
 
 
 def word(chance: Random) -> str:
@@ -32,6 +33,13 @@ def sent_by(raw: bytes, sender: int, number: int) -> bytes:
     first, last, domain = word(chance), word(chance), f"{word(chance)}.com"
     lines = f"From: {first} {last} <{first}.{last}@{domain}>\nTo: ann@example.com\nMessage-ID: <{number}@{domain}>\n"
     return _REPLACED.sub(b"", head + b"\n") + lines.encode() + b"\n" + body
+
+
+def in_a_new_thread(raw: bytes) -> bytes:
+    """Every body has been learned with its thread, so a stranger who sent it as it is would be breaking into one."""
+    head, _, body = raw.partition(b"\n\n")
+    head = _THREAD.sub(b"", head + b"\n")
+    return re.sub(rb"(?im)^subject:.*", rb"\g<0> anew", head) + b"\n" + body
 
 
 def cpu_seconds(scanner: Scanner, raw: bytes) -> float:
@@ -67,12 +75,16 @@ def main() -> None:
         print(
             f"loading: {middle - started:.2f} s for the base model, {time.process_time() - middle:.2f} s for the site's"
         )
-        for name, first in (("known senders", 0), ("strangers", senders)):
+        for name, first, change in (
+            ("known senders", 0, bytes),
+            ("strangers", senders, in_a_new_thread),
+            ("strangers, the replies among them in known threads", senders, bytes),
+        ):
             ratios = []
             for _ in range(ROUNDS):  # Fresh mail each round, and turns taken, so that caches favour neither.
                 seconds = {base: 0.0, learned: 0.0}
                 for number in range(SCANNED):
-                    raw = sent_by(chance.choice(pool), first + chance.randrange(senders), -number)
+                    raw = change(sent_by(chance.choice(pool), first + chance.randrange(senders), -number))
                     for scanner in (base, learned)[:: 1 if number % 2 else -1]:
                         seconds[scanner] += cpu_seconds(scanner, raw)
                 ratios.append(seconds[learned] / seconds[base])

@@ -3,7 +3,7 @@ from random import Random
 import pytest
 
 from baitless.features.domains import domain_of
-from baitless.features.lookalikes import Likeness, index_keys, likeness, search_keys, shortlist
+from baitless.features.lookalikes import Likeness, index_keys, likeness, may_be_chance, search_keys, shortlist
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,22 @@ from baitless.features.lookalikes import Likeness, index_keys, likeness, search_
 def test_likeness(host, original, alone, posing):
     found = [likeness(domain_of(host), domain_of(original), is_posing=each).name for each in (False, True)]
     assert found == [alone, posing]
+
+
+@pytest.mark.parametrize(
+    ("host", "original", "is_chance"),
+    [
+        ("nordbi.com", "nordby.com", True),
+        ("valenordby.com", "nordby.com", True),
+        ("kestralsaft.com", "kestrelsoft.com", True),
+        ("kestralsoft.com", "kestrelsoft.com", False),
+        ("mykestrelsoft.com", "kestrelsoft.com", False),
+        ("nordby-billing.com", "nordby.com", False),
+        ("n0rdby.com", "nordby.com", False),
+    ],
+)
+def test_some_names_are_near_others_by_chance(host, original, is_chance):
+    assert may_be_chance(domain_of(host), domain_of(original)) == is_chance
 
 
 def test_the_index_finds_every_single_slip_and_added_word():

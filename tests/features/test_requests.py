@@ -1,6 +1,6 @@
 import pytest
 
-from baitless.features.requests import bank_accounts, names_a_bank, request_of
+from baitless.features.requests import bank_accounts, changes_bank, request_of
 from baitless.mail.message import Attachment, Message
 
 
@@ -32,6 +32,9 @@ def test_an_account_in_an_attached_invoice_is_found():
         ("Can my salary go to a different account?", True),
         ("Bitte beachten Sie unsere neue Bankverbindung.", True),
         ("Voici nos nouvelles coordonnées bancaires.", True),
+        ("Voici notre nouveau RIB.", True),
+        ("Please use the updated ACH\ninstructions.", True),
+        ("Here is our revised payment information.", True),
         ("We will never change our bank details by email.", False),
         ("As a new supplier we attach our bank details.", False),
         ("The Bank of England has changed its rate.", False),
@@ -39,4 +42,4 @@ def test_an_account_in_an_attached_invoice_is_found():
 )
 def test_a_change_of_bank(text, is_change):
     assert request_of(Message(text=text)).changes_bank == is_change
-    assert names_a_bank(Message(text=text)) or not is_change
+    assert changes_bank(Message(text=text)) == is_change

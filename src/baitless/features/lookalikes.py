@@ -1,6 +1,6 @@
 """Whether a domain is made to be taken for another: a brand's, a site's own, or a correspondent's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from enum import IntEnum
 from functools import lru_cache
 
@@ -13,6 +13,7 @@ _ROLES = "secure", "security", "support", "login", "verify", "account", "service
 _LEAST_LETTERS_FOR_TYPOS = 6
 _LEAST_LETTERS_FOR_TWO_TYPOS = 10
 _LEAST_LETTERS_INSIDE = 5
+_MOST_LETTERS_BY_CHANCE = 8
 
 
 class Likeness(IntEnum):
@@ -82,10 +83,18 @@ def likeness(domain: Domain, original: Domain, *, is_posing: bool = False) -> Li
     return Likeness.KIN if has_it or keeps_start or keeps_word else Likeness.NONE
 
 
-def is_respelled(domain: Domain, original: Domain) -> bool:
-    """Whether only a hyphen, or a digit for a letter, sets `domain` apart. Honest names seldom do that by chance."""
-    is_marked = not domain.label.isalpha() and len(original.label) > 3
-    return is_marked and domain.suffix == original.suffix and name_of(domain) == name_of(original)
+def may_be_chance(domain: Domain, original: Domain) -> bool:
+    """Whether a `likeness` is one that any new name has to some among thousands: short, buried, or two slips off."""
+    from rapidfuzz.distance import OSA
+
+    name, wanted = name_of(domain), name_of(original)
+    if name == wanted and domain.suffix == original.suffix and len(wanted) > 3 and not domain.label.isalpha():
+        return False  # Only a hyphen, or a digit for a letter, sets it apart.
+    if len(domain.label) <= _MOST_LETTERS_BY_CHANCE:
+        return True
+    if wanted in shape(domain.unicode).replace("-", ""):
+        return len(wanted) <= _MOST_LETTERS_BY_CHANCE and domain.label.isalpha() and domain.host == domain.site
+    return min(OSA.distance(name, wanted), OSA.distance(domain.label, original.label)) > 1
 
 
 def index_keys(original: Domain) -> set[str]:
@@ -104,10 +113,12 @@ def search_keys(domain: Domain) -> list[str]:
     return keys + _less_a_letter(domain) if len(name) <= _LEAST_LETTERS_FOR_TWO_TYPOS else keys
 
 
-def shortlist(domain: Domain, sites: Sequence[str]) -> list[str]:
+def shortlist(domain: Domain, sites: Collection[str]) -> list[str]:
     """Those of `sites` that are worth asking `likeness` about. It costs a small part of what that does."""
     from rapidfuzz.distance import OSA
 
+    if not sites:
+        return []
     name, host = name_of(domain), shape(domain.unicode).replace("-", "")
     shapes = shape("\0".join(sites)).replace("-", "").split("\0")
     return [

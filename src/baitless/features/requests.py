@@ -67,10 +67,12 @@ _BANK = (
     "bankrekening* rekeningnummer bankgegevens",
     "kontonummer bankgiro",
 )
+# Whatever `_BANK` or `_OTHER_ACCOUNT` finds holds one of these, and they are far quicker to look for.
 _BANK_STEMS = (
-    "bank", "banc", "banq", "iban", "konto", "rekening", "deposit", "pay", "account",
-    "remit", "wire", "wiring", " ach ", " rib",
+    "bank", "banc", "banq", "iban", "konto", "rekening", "deposit", "account",
+    "payment ", "payroll ", "remittance ", "wire ", "wiring ",
 )  # fmt: skip
+_SHORT_BANK_WORDS = (re.compile(r"ach (?<!\w....)"), re.compile(r"rib\b"))
 _NEW = (
     "new different another alternat*",
     "neue*",
@@ -193,11 +195,7 @@ def own_words(message: Message) -> str:
 
 
 def request_of(message: Message) -> Request:
-    def plain(text: str) -> str:
-        return " ".join(simplify(text[:_READ_CHARACTERS]).split())
-
-    words = plain(f"{message.subject}. {own_words(message)}")
-    whole = " . ".join([words, *(plain(file.text) for file in message.attachments[:_MAX_FILES])])
+    words, whole = _plain_words(message)
     return Request(
         names_money=_has(_MONEY, whole),
         names_an_amount=_AMOUNT.search(words) is not None,
@@ -210,11 +208,9 @@ def request_of(message: Message) -> Request:
     )
 
 
-def names_a_bank(message: Message) -> bool:
-    """A quick test, that spares most mail the search for a change of bank."""
-    texts = (message.subject, message.text, *(file.text for file in message.attachments[:_MAX_FILES]))
-    whole = simplify(" ".join(text[:_READ_CHARACTERS] for text in texts))
-    return any(stem in whole for stem in _BANK_STEMS)
+def changes_bank(message: Message) -> bool:
+    """`request_of(message).changes_bank`, at a small part of the cost."""
+    return _changes_bank(_plain_words(message)[1])
 
 
 def bank_accounts(message: Message) -> tuple[str, ...]:
@@ -231,7 +227,16 @@ def bank_accounts(message: Message) -> tuple[str, ...]:
     return tuple(sorted({each[-_ACCOUNT_DIGITS:].zfill(_ACCOUNT_DIGITS) for each in digits}))
 
 
+def _plain_words(message: Message) -> tuple[str, str]:
+    """The subject and the sender's own words, and the same with the text of the files."""
+    texts = (f"{message.subject}. {own_words(message)}", *(file.text for file in message.attachments[:_MAX_FILES]))
+    plain = [" ".join(simplify(text[:_READ_CHARACTERS]).split()) for text in texts]
+    return plain[0], " . ".join(plain)
+
+
 def _changes_bank(text: str) -> bool:
+    if not (any(stem in text for stem in _BANK_STEMS) or any(word.search(text) for word in _SHORT_BANK_WORDS)):
+        return False
     for bank in _pattern(_BANK).finditer(text):
         before = re.split(r"[.!?] ", text[max(0, bank.start() - 120) : bank.start()])[-1]
         after = re.split(r"[.!?] ", text[bank.end() : bank.end() + 120])[0]
@@ -239,7 +244,7 @@ def _changes_bank(text: str) -> bool:
         is_new = _has(_NEW, " ".join([*before.split()[-2:], bank[0]]))
         if (is_new or _has(_CHANGE, f"{near} {bank[0]}")) and not _has(_WARNING, before + after):
             return True
-    return _has(_OTHER_ACCOUNT, text)
+    return " account" in text and _has(_OTHER_ACCOUNT, text)
 
 
 def _has(rows: tuple[str, ...], text: str) -> bool:

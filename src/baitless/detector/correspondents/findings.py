@@ -16,7 +16,7 @@ from baitless.detector.correspondents.traits import (
     party_of,
 )
 from baitless.features.domains import Domain, domain_of, domain_of_address
-from baitless.features.lookalikes import Likeness, is_respelled, likeness, name_of, search_keys, shape, shortlist
+from baitless.features.lookalikes import Likeness, likeness, may_be_chance, name_of, shape, shortlist
 from baitless.verdict import Reason
 
 ESTABLISHED_MESSAGES = 3
@@ -25,7 +25,6 @@ _OUTWEIGHS = 3
 # A name that so many parties use is a role, or a common one.
 _MOST_NAMESAKES = 3
 _MAX_COMPARED = 20
-_SHORT_NAME = 8
 _SHORT_MAILBOX = 5
 _SEEN = "which appears in your mail"
 # A sender that has linked to more places than this, as a newsletter has, may link anywhere.
@@ -85,7 +84,13 @@ class Inquiry:
 
     def __post_init__(self) -> None:
         self.party, self.domain = self.envelope.party, self.envelope.domain
-        self.address_count = self.known.count(About.ADDRESS, self.envelope.address)
+        self._named: dict[str, dict[str, int]] = {}
+        address = self.envelope.address
+        # The name is looked up in any case, and for most mail that settles it.
+        self.has_written = address in self._addresses_of(self.envelope.name) or self._count_of_address() > 0
+
+    def _count_of_address(self) -> int:
+        return self.known.count(About.ADDRESS, self.envelope.address)
 
     def findings(self) -> list[Finding]:
         """The gravest first."""
@@ -134,7 +139,7 @@ class Inquiry:
         """The correspondent that the sender's domain resembles."""
         if self.party in self.own or self.domain.is_free_mail or is_service(self.domain):
             return None
-        if self.address_count or self.known.count(About.PARTY, self.party):
+        if self.has_written or self.known.count(About.PARTY, self.party):
             # The search was made when it first wrote.
             noted = self.known.values(About.RESEMBLES, [self.party])
             return self._imitated(self.domain, self._posed_as, noted) if noted else None
@@ -143,11 +148,11 @@ class Inquiry:
     @cached_property
     def _posed_as(self) -> set[str]:
         """The domains whose name, people, mailboxes or thread the sender uses."""
-        if self.address_count >= _OUTWEIGHS * ESTABLISHED_MESSAGES:
+        if self._count_of_address() >= _OUTWEIGHS * ESTABLISHED_MESSAGES:
             return set()
         addresses = [*self._addresses_of(self.envelope.name), *self._same_mailbox]
         sites = {domain_of_address(address).site for address in addresses[:_MAX_COMPARED]}
-        if not self.address_count:
+        if not self.has_written:
             sites.update(list(self.in_thread)[:_MAX_COMPARED], filter(None, [self._firm_named]))
         return sites - {self.domain.site}
 
@@ -175,7 +180,7 @@ class Inquiry:
         envelope = self.envelope
         if self.has_failed or (envelope.name and envelope.name == mailbox_name(envelope.address)):
             return False
-        return is_service(self.domain) or (envelope.is_relayed and bool(self.address_count))
+        return is_service(self.domain) or (envelope.is_relayed and self.has_written)
 
     def _sender(self) -> Iterator[Finding]:
         if self.party in self.own:
@@ -185,7 +190,7 @@ class Inquiry:
             return
         if not self._is_for_another:
             yield from self._borrowed_name()
-        if self.weight(self.party):
+        if self.has_written or self.weight(self.party):
             yield from self._changed_account()
         else:
             yield from self._stranger()
@@ -213,7 +218,7 @@ class Inquiry:
             if self.party in parties:
                 return
             colleagues = [address for address in addresses if party_of(address) in self.own]
-            if name != envelope.name and (self.address_count or not colleagues):
+            if name != envelope.name and (self.has_written or not colleagues):
                 continue
             if colleagues or 0 < len(parties) <= _MOST_NAMESAKES:
                 usual = max(colleagues or addresses, key=addresses.__getitem__)
@@ -221,12 +226,12 @@ class Inquiry:
                 text = f"The name that {envelope.address} uses belongs to {usual}, {_times(addresses[usual])}."
                 yield _finding(doubt, "known_name_new_address", text)
                 return
-        if self.domain.is_free_mail and not self.address_count and (usual := self._mailbox_imitated()):
+        if self.domain.is_free_mail and not self.has_written and (usual := self._mailbox_imitated()):
             count = self.known.count(About.ADDRESS, usual)
             text = f"{envelope.address} resembles {usual}, {_times(count) if count else _SEEN}."
             yield _finding(Doubt.FAIR, "known_name_new_address", text)
             return
-        if not self.address_count and (firm := self._firm_named):
+        if not self.has_written and (firm := self._firm_named):
             text = f"{envelope.address} uses the name of {self._describe(firm)}."
             yield _finding(Doubt.FAIR, "known_name_new_address", text)
 
@@ -298,7 +303,7 @@ class Inquiry:
             return
         elif self._is_for_another:
             yield from self._name_through_a_service(party)
-        elif self.address_count or self.party in self.own:
+        elif self.has_written or self.party in self.own:
             is_personal = "@" in party or mailbox_name(envelope.reply_to) == envelope.name != ""
             text = f"Replies go to {envelope.reply_to}, which {envelope.address} has never used before."
             yield _finding(Doubt.STRONG if is_personal else Doubt.FAIR, "new_reply_address", text)
@@ -345,15 +350,13 @@ class Inquiry:
             return None
         found = []
         if not (among or domain.is_institution):
-            among = shortlist(domain, [*self.known.values(About.LOOKS, search_keys(domain)), *self.own])
+            among = (*self.known.near(domain), *shortlist(domain, self.own))
         for site in {*among, *posed_as}:
             alike = likeness(domain, domain_of(site), is_posing=site in posed_as) if "@" not in site else Likeness.NONE
             # A sister domain needs only to have been seen; a near copy must be seen nearly as often as the original.
             if alike > (Likeness.KIN if weight else Likeness.NONE):
                 its_weight = self.weight(site)
-                # Among thousands of short names, some that are seldom seen lie near any new one.
-                is_near = alike < Likeness.SAME and not is_respelled(domain, domain_of(site))
-                is_chance = is_near and len(domain.label) <= _SHORT_NAME and site not in posed_as
+                is_chance = alike < Likeness.SAME and site not in posed_as and may_be_chance(domain, domain_of(site))
                 if site in self.own or its_weight >= max(_OUTWEIGHS * weight, is_chance * ESTABLISHED_MESSAGES):
                     found.append((alike, site in posed_as, its_weight, site))
         if not found:
@@ -366,7 +369,9 @@ class Inquiry:
         return _Original(domain_of(site), alike, is_only_copied)
 
     def _addresses_of(self, name: str) -> dict[str, int]:
-        return self.known.values(About.NAME, [self.known.hashed(name)]) if name else {}
+        if name not in self._named:
+            self._named[name] = self.known.values(About.NAME, [self.known.hashed(name)]) if name else {}
+        return self._named[name]
 
     def _describe(self, site: str) -> str:
         if site in self.own:

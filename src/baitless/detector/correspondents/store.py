@@ -16,8 +16,11 @@ from typing import Any, NamedTuple
 
 from baitless.bundle import Bundle
 from baitless.detector.corrections import Mark
+from baitless.detector.correspondents.sieve import Sieve
 from baitless.detector.site import SITE_LAYER
 from baitless.errors import BundleError
+from baitless.features.domains import Domain
+from baitless.features.lookalikes import search_keys, shortlist
 
 FORMAT_VERSION = 1
 CORRESPONDENTS = "correspondents.sqlite"
@@ -35,6 +38,7 @@ CREATE TABLE marks (
 );
 """
 _MOST_VALUES = 500
+_MOST_REMEMBERED = 8192
 
 
 class About(IntEnum):
@@ -91,6 +95,8 @@ class Correspondents:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database, self._lock = database, threading.Lock()
+        self._sieve: Sieve | None = None
+        self._near: dict[str, list[str]] = {}
 
     @classmethod
     def load(cls, bundle: Bundle) -> "Correspondents | None":
@@ -107,6 +113,8 @@ class Correspondents:
                     "upgrade baitless"
                 )
             known.hashed("")
+            if known._rows("SELECT 1 FROM sqlite_master WHERE name = 'sieve'"):
+                known._sieve = next((Sieve(bits) for (bits,) in known._rows("SELECT bits FROM sieve") if bits), None)
         except sqlite3.Error as error:
             raise BundleError(f"{path} is damaged: {error}") from error
         return known
@@ -123,7 +131,10 @@ class Correspondents:
         return known
 
     def to_bytes(self) -> bytes:
-        self._database.executescript("DELETE FROM facts WHERE count <= 0; VACUUM")
+        self._database.executescript("DELETE FROM facts WHERE count <= 0; DROP TABLE IF EXISTS sieve")
+        sieve = Sieve.of(self._database.execute("SELECT DISTINCT about, key FROM facts"))
+        self._database.execute("CREATE TABLE sieve AS SELECT ? AS bits", [sieve.bits])
+        self._database.execute("VACUUM")
         return self._database.serialize()
 
     def __del__(self) -> None:
@@ -145,20 +156,34 @@ class Correspondents:
 
     def count(self, about: About, key: str, value: str = "") -> int:
         """In how many messages the fact was seen."""
+        if self._sieve and not self._sieve.passed(about, (key,)):
+            return 0
         rows = self._rows("SELECT count FROM facts WHERE about = ? AND key = ? AND value = ?", about, key, value)
         return max(int(rows[0][0]), 0) if rows else 0
 
     def values(self, about: About, keys: Collection[str]) -> dict[str, int]:
         """The values, with their counts, under any of `keys`. Only the first some hundred are given."""
+        if self._sieve and not (keys := self._sieve.passed(about, keys)):
+            return {}
         marks = ",".join("?" * len(keys))
         query = f"SELECT value, count FROM facts WHERE about = ? AND key IN ({marks}) AND count > 0 LIMIT ?"
         return dict(self._rows(query, about, *keys, _MOST_VALUES))
+
+    def near(self, domain: Domain) -> list[str]:
+        """The known domains that `domain` may resemble. Mail links to the same few again and again."""
+        if (found := self._near.get(domain.host)) is None:
+            found = shortlist(domain, self.values(About.LOOKS, search_keys(domain)))
+            if len(self._near) >= _MOST_REMEMBERED:
+                self._near.clear()
+            self._near[domain.host] = found
+        return found
 
     def keys(self, about: About) -> dict[str, int]:
         """Every key, with the number of its values."""
         return dict(self._rows("SELECT key, count(*) FROM facts WHERE about = ? AND count > 0 GROUP BY key", about))
 
     def add(self, facts: Iterable[Fact], times: int = 1) -> None:
+        self._near.clear()
         self._database.executemany(
             "INSERT INTO facts VALUES (?1, ?2, ?3, max(?4, 0)) ON CONFLICT DO UPDATE SET count = max(count + ?4, 0)",
             ((*fact, times) for fact in facts),

@@ -10,7 +10,7 @@ from baitless.features.domains import Domain, domain_of, domain_of_address, tabl
 from baitless.features.links import path_of
 from baitless.features.lookalikes import shape
 from baitless.features.normalise import bare_subject, simplify
-from baitless.features.requests import Request, bank_accounts, names_a_bank, own_words, request_of
+from baitless.features.requests import Request, bank_accounts, changes_bank, own_words, request_of
 from baitless.mail.links.handlers import CONTACT_SCHEMES
 from baitless.mail.message import Link, Message
 
@@ -87,8 +87,8 @@ class Content:
 
     @cached_property
     def changes_bank(self) -> bool:
-        """`request.changes_bank`, found more quickly for mail that names no bank."""
-        return names_a_bank(self.message) and self.request.changes_bank
+        """`request.changes_bank`, without finding the rest of it."""
+        return self.request.changes_bank if "request" in vars(self) else changes_bank(self.message)
 
     @cached_property
     def accounts(self) -> tuple[str, ...]:
@@ -191,7 +191,8 @@ def with_initial(name: str) -> str:
 
 def envelope_of(message: Message) -> Envelope:
     subject = message.subject[:_MAX_CHARACTERS]
-    topic = bare_subject(subject).lower().split()
+    bare = bare_subject(subject)
+    topic = bare.lower().split()
     return Envelope(
         address=message.from_address,
         name=name_key(message.from_name) or mailbox_name(message.from_address),
@@ -203,6 +204,6 @@ def envelope_of(message: Message) -> Envelope:
         message_id=message.message_id,
         references=message.references,
         topic=" ".join(topic) if len(topic) >= _LEAST_SUBJECT_WORDS else "",
-        is_reply=":" in subject.removesuffix(bare_subject(subject)),
+        is_reply=":" in subject.removesuffix(bare),
         places=tuple(dict.fromkeys(map(place_of, web_links(message)))),
     )
