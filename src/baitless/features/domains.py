@@ -36,10 +36,15 @@ def table(name: str) -> frozenset[str]:
 
 
 @cache
-def _suffixes() -> "PublicSuffixList":
+def _suffix_list(with_punycode: bool) -> "PublicSuffixList":
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList()
+    return PublicSuffixList(accept_encoded_idn=with_punycode)
+
+
+def _suffixes(host: str) -> "PublicSuffixList":
+    """Most of the time that the list takes to load goes into punycode, which few hosts need."""
+    return _suffix_list("xn--" in host)
 
 
 @cache
@@ -81,7 +86,9 @@ class Domain:
         """Whether this is a name under a service that gives one to anybody."""
         if self.listed_in("hosting"):
             return True
-        return "." in self.suffix and _suffixes().publicsuffix(self.host, accept_unknown=True) != _icann_suffix(self)
+        return "." in self.suffix and _suffixes(self.host).publicsuffix(
+            self.host, accept_unknown=True
+        ) != _icann_suffix(self)
 
     @property
     def is_institution(self) -> bool:
@@ -121,7 +128,7 @@ def domain_of(host: str) -> Domain:
             pass
         else:
             return Domain(host, host, "", "", is_address=True)
-    site = _suffixes().privatesuffix(host) or host
+    site = _suffixes(host).privatesuffix(host) or host
     label, _, suffix = site.partition(".")
     return Domain(host, site, label, suffix)
 
@@ -143,7 +150,7 @@ def domain_of_address(address: str) -> Domain:
 
 def is_registrable(domain: Domain) -> bool:
     """Whether the name ends in a suffix that exists."""
-    return bool(domain.suffix) and _suffixes().publicsuffix(domain.host, accept_unknown=False) is not None
+    return bool(domain.suffix) and _suffixes(domain.host).publicsuffix(domain.host, accept_unknown=False) is not None
 
 
 def is_within(host: str, parent: str) -> bool:
