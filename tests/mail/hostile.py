@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from mail.building import HEADERS, file_part, mail, multipart, part, tnef, tnef_properties
 
+_PROPERTIES = ("width", "height", "max-width", "max-height", "min-width", "top", *(f"--v{n}" for n in range(190)))
+
 
 def page(source: str) -> bytes:
     return mail(source, "text/html; charset=utf-8")
@@ -61,6 +63,13 @@ HOSTILE: dict[str, tuple[Callable[[], bytes], str]] = {
     ),
     "50,000 different styles": (
         lambda: page("".join(f'<p style="color:#{n:06x};position:absolute">x' for n in range(50_000))),
+        "styles are too complex",
+    ),
+    "long variables": (
+        lambda: page(
+            f"<style>p{{--a:{'x' * 300};{''.join(name + ':' + 'var(--a)' * 4 + ';' for name in _PROPERTIES)}}}</style>"
+            + "".join(f'<p style="left:{n}px">x' for n in range(15_000))
+        ),
         "styles are too complex",
     ),
     "100,000 links": (lambda: mail(" ".join(f"http://{n}.example" for n in range(100_000))), "links past the limit"),

@@ -13,6 +13,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from baitless.errors import BundleError
+from baitless.memo import memoised
 
 BUCKETS = 1 << 19
 CUE_BUCKETS = range(8191)
@@ -22,7 +23,6 @@ TEXT_BUCKETS = range(NAME_BUCKETS.stop, BUCKETS - 1)
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|[^\w\s]")
 _CUE = re.compile(r"[A-Z][a-z]\w+")
 _STEM_CHARACTERS = 5
-_REMEMBERED_RUNS, _LONGEST_REMEMBERED = 40_000, 30
 _LEAST_TOGETHER, _MOST_TOGETHER = 3, 64
 _MIX = np.uint32(0x9E3779B1)
 # Without this, each word of a very short text would count for as much as a paragraph.
@@ -31,26 +31,16 @@ _LENGTH_PRIOR = 40
 Indices = NDArray[np.uint32]
 
 
-def _hash_word(word: str) -> bytes:
-    """Eight bytes: the word's hash, and that of its stem. A word too short for a stem has its own twice."""
-    stem = word[:_STEM_CHARACTERS] + "-" if len(word) > _STEM_CHARACTERS else word
-    return pack("=II", crc32(word.encode()), crc32(stem.encode()))
+@memoised(entries=40_000, longest=30)
+def _hashes_of(run: str) -> bytes:
+    """Eight bytes for each word in a run of characters between spaces: its hash, and that of its stem.
 
-
-class _Hashes(dict[str, bytes]):
-    """The hashes of the words in each run of characters between spaces, so that a known run is not searched again."""
-
-    def __missing__(self, run: str) -> bytes:
-        words = [run] if run.isascii() and run.isalnum() else _WORD.findall(run)
-        hashes = _hash_word(run) if words == [run] else b"".join(map(self.__getitem__, words))
-        if len(self) >= _REMEMBERED_RUNS:
-            self.clear()
-        if len(run) <= _LONGEST_REMEMBERED:
-            self[run] = hashes
-        return hashes
-
-
-_hashes_of = _Hashes().__getitem__
+    A word too short for a stem has its own twice.
+    """
+    if not (run.isascii() and run.isalnum()) and (words := _WORD.findall(run)) != [run]:
+        return b"".join(map(_hashes_of, words))
+    stem = run[:_STEM_CHARACTERS] + "-" if len(run) > _STEM_CHARACTERS else run
+    return pack("=II", crc32(run.encode()), crc32(stem.encode()))
 
 
 def _hash_text(text: str) -> bytes:

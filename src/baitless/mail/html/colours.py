@@ -1,5 +1,6 @@
 """CSS colours, and whether text in one can be read on another."""
 
+import re
 from contextlib import suppress
 from functools import lru_cache
 
@@ -11,11 +12,15 @@ WHITE: Colour = (255, 255, 255, 1)
 
 # Of 255, in every channel. Pale grey small print (#ccc on white, 51 apart) is faint but can be read.
 _LEAST_READABLE_DIFFERENCE = 20
+_HEXADECIMAL = re.compile("#[0-9a-f]{6}")
 
 
 @lru_cache(maxsize=1024)
 def parse_colour(value: str, *, in_shorthand: bool = False) -> Colour | None:
     """The colour that a CSS value names, or None. `in_shorthand`, it may stand among other values."""
+    if _HEXADECIMAL.fullmatch(value):
+        red, green, blue = bytes.fromhex(value[1:])
+        return red, green, blue, 1
     from tinycss2 import color4, parse_component_value_list
 
     tokens = parse_component_value_list(value)

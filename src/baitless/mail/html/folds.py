@@ -10,7 +10,7 @@ from baitless.mail.html.stylesheet import Element
 _CAPACITY_BY_TAG = {"select": 40, "textarea": 200} | dict.fromkeys(
     ("video", "audio", "canvas", "meter", "progress", "rp"), 0
 )
-_FOLDING_TAGS = frozenset((*_CAPACITY_BY_TAG, "details", "summary"))
+FOLDING_TAGS = frozenset((*_CAPACITY_BY_TAG, "details", "summary"))
 
 
 class _Box(NamedTuple):
@@ -29,8 +29,6 @@ class Folds:
 
     def start(self, element: Element, capacity: int | None) -> None:
         """`capacity` is how many characters the element's styles leave space for."""
-        if capacity is None and element.tag not in _FOLDING_TAGS and "popover" not in element.attributes:
-            return
         tag, enclosing = element.tag, self._boxes[-1]
         is_closed = (tag == "details" and "open" not in element.attributes) or "popover" in element.attributes
         if (own := 0 if is_closed else _CAPACITY_BY_TAG.get(tag)) is not None or capacity is not None:

@@ -15,7 +15,7 @@ _MAX_FORMATTING_COPIES = 1_000_000
 _FORMATTING_TAG = re.compile(r"<(?:font|b|i|u|s|em|strong|big|small|tt|code|nobr|strike)[\s/][^<>]*", re.I)
 # It also compares each attribute of a tag with all the earlier ones.
 _MAX_TREE_ATTRIBUTES = 500
-_TAG_BODY = r"""(?:[^>=]++|=\s*+(?:"[^"]*+"|'[^']*+')?+)*+"""
+_TAG_BODY = r"""[^>=]*+(?:=\s*+(?:"[^"]*+"|'[^']*+')?+[^>=]*+)*+"""
 _LONG_TAG = re.compile(rf"<[a-zA-Z]{_TAG_BODY}")
 _TOKEN = re.compile(rf"<(?:(/?)([a-zA-Z][^\s/>]*+)({_TAG_BODY})>?|!--(?:-?>|.*?(?:--!?>|\Z))|[!?/][^>]*+>?)", re.S)
 _ATTRIBUTE = re.compile(r"""([^\s/=]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|(\S*+)))?""")
@@ -34,11 +34,13 @@ class Visitor(Protocol):
     def stylesheet(self, css: str, attributes: Mapping[str, str | None]) -> None:
         """Called for every <style>, before any other event."""
 
-    def start(self, tag: str, attributes: Mapping[str, str | None]) -> None: ...
+    def start(self, tag: str, attributes: Mapping[str, str | None]) -> bool:
+        """True means that white space straight after this tag changes nothing, so it need not be sent."""
 
     def text(self, text: str) -> None: ...
 
-    def end(self) -> None: ...
+    def end(self) -> bool:
+        """The result is like that of `start`."""
 
 
 def visit_html(source: str, visitor: Visitor, budget: Budget) -> None:
@@ -68,24 +70,30 @@ def _visit_tree(source: str, visitor: Visitor, budget: Budget) -> None:
         visitor.stylesheet(sheet.text(), sheet.attributes)
     node = tree.root
     ancestors: list[LexborNode] = []
-    nodes_left = budget.html_nodes
+    # The builder can multiply elements but not texts, which `budget.tree_tags` therefore bounds.
+    elements_left = budget.html_nodes
     while True:
-        if node is None or nodes_left < 0:
+        if node is None:
             if not ancestors:
                 break
-            visitor.end()
+            is_spaced = visitor.end()
             node = ancestors.pop().next
-            continue
-        nodes_left -= 1
-        if node.is_text_node:
-            visitor.text(node.text_content or "")
-        elif node.is_element_node and (tag := node.tag):
-            visitor.start(tag, node.attributes)
+        elif node.is_element_node:
+            elements_left -= 1
+            if elements_left < 0:
+                node = None
+                continue
+            is_spaced = visitor.start(node.tag or "", node.attributes)
             ancestors.append(node)
             node = node.first_child
+        else:
+            if text := node.text_content:
+                visitor.text(text)
+            node = node.next
             continue
-        node = node.next
-    budget.html_nodes = nodes_left
+        if is_spaced and node is not None and node.is_empty_text_node:  # Most texts only indent the source.
+            node = node.next
+    budget.html_nodes = elements_left
 
 
 def _unescape(text: str) -> str:

@@ -7,39 +7,15 @@ from itertools import pairwise
 
 from baitless.mail import limits
 from baitless.mail.glyphs import visible
-from baitless.mail.html.folds import Folds
-from baitless.mail.html.styles import (
-    Declarations,
-    Sight,
-    Style,
-    box_capacity,
-    cascade,
-    compute_style,
-    parse_declarations,
-    pixels,
-    style_cost,
-)
-from baitless.mail.html.stylesheet import Element, Stylesheet, media_applies
+from baitless.mail.html.folds import FOLDING_TAGS, Folds
+from baitless.mail.html.layout import Layouts
+from baitless.mail.html.styles import Declarations, Sight, Style, pixels
+from baitless.mail.html.stylesheet import Element
 from baitless.mail.message import LinkOrigin
 
-_BLOCKS = (
-    "address article aside blockquote body br caption center dd details dialog div dl dt fieldset figcaption figure "
-    "footer form h1 h2 h3 h4 h5 h6 header hr legend li main nav ol p pre section summary table tr ul xmp text"
-)
-_SEPARATORS = dict.fromkeys(_BLOCKS.split(), "\n") | dict.fromkeys(("td", "th", "button", "option", "textarea"), " ")
 _NEVER_SHOWN = frozenset(
     ["title", "style", "script", "template", "noembed", "noframes", "iframe", "datalist", "desc", "metadata"]
 )
-_DEFAULT_STYLES: dict[str, Declarations] = {
-    "pre": {"white-space": "pre"},
-    "textarea": {"white-space": "pre", "color": "black", "background-color": "white", "font-size": "medium"},
-    "button": {"color": "black", "background-color": "#efefef", "font-size": "medium"},
-    "dialog": {"display": "none"},
-    "mark": {"color": "black", "background-color": "yellow"},
-    **{tag: {"font-size": "smaller"} for tag in ("small", "sub", "sup")},
-}
-_STYLING_ATTRIBUTES = frozenset(("bgcolor", "background", "color", "size", "text", "hidden", "open", "href", "dir"))
-_TAKES_BACKGROUND = frozenset(("body", "table", "tbody", "thead", "tfoot", "tr", "td", "th", "marquee"))
 _LINK_AND_MEDIA_TAGS = frozenset(
     [
         "a",
@@ -56,8 +32,11 @@ _LINK_AND_MEDIA_TAGS = frozenset(
         "embed",
         "object",
         "svg",
+        "v:roundrect",
+        "v:rect",
     ]
 )
+_SPECIAL_TAGS = _NEVER_SHOWN | _LINK_AND_MEDIA_TAGS | FOLDING_TAGS
 _REFRESH_TARGET = re.compile(r"""[\d.\s]*[;,]\s*(?:url\s*=\s*)?["']?([^"']+)""", re.I)
 
 
@@ -73,34 +52,11 @@ class _Target:
     image_text: str = ""
 
 
-_Layout = tuple[Declarations, Style, str, int | None]
-
-
 def _href(attributes: Mapping[str, str | None]) -> str:
     """An SVG file may give the XLink namespace any prefix."""
     return attributes.get("href") or next(
         (url for name, url in attributes.items() if url and name.endswith(":href")), ""
     )
-
-
-def _legacy_colour(value: str | None) -> str:
-    value = (value or "").strip().lower()[:100]
-    return f"#{value}" if re.fullmatch("[0-9a-f]{6}", value) else value
-
-
-def _lay_out(tag: str, parent: Style, declared: Declarations) -> _Layout:
-    """An element's declarations, its style, what sets its text apart from its neighbours', and its room for text."""
-    separator, display = _SEPARATORS.get(tag, ""), declared.get("display", "")
-    if display == "inline":
-        separator = "\n" if tag == "br" else ""
-    elif display.startswith(("block", "flex", "grid", "table", "list")):
-        separator = separator or "\n"
-    is_inline = not separator and not display.startswith("inline-") and tag != "img"
-    # Tables and their cells grow to fit their content, whatever size they are given.
-    grows = tag in ("td", "th", "tr", "table") and not display
-    style = compute_style(parent, declared, is_inline=is_inline or grows)
-    has_box = not (is_inline or grows) or "float" in declared or declared.get("position") in ("absolute", "fixed")
-    return declared, style, separator, box_capacity(declared, style.font_px) if has_box else None
 
 
 def _is_clickable_box(element: Element, declared: Declarations) -> bool:
@@ -128,13 +84,8 @@ class Page:
         self.elements: list[Element] = []
         self.has_svg = False
         self._action = ""
-        self._budget = budget
-        self._sheet = Stylesheet(budget)
+        self._layouts = Layouts(budget)
         self._folds = Folds()
-        self._variables: Declarations = {}
-        self._parsed: dict[object, Declarations] = {}
-        self._computed: dict[object, _Layout] = {}
-        self._link_colour = "#0000ee"
         self._current = Element("", {}, Style())
         self._previous_sibling: Element | None = None
         self._anchors: list[_Target] = []
@@ -144,80 +95,28 @@ class Page:
         self._in_hidden_run = False
 
     def stylesheet(self, css: str, attributes: Mapping[str, str | None]) -> None:
-        if (attributes.get("type") or "text/css").lower() == "text/css" and media_applies(
-            attributes.get("media") or ""
-        ):
-            self._sheet.add(css)
+        self._layouts.add_stylesheet(css, attributes)
 
-    def start(self, tag: str, attributes: Mapping[str, str | None]) -> None:
+    def start(self, tag: str, attributes: Mapping[str, str | None]) -> bool:
         parent, previous = self._current, self._previous_sibling
         element = Element(tag, attributes, parent.style, parent, previous, previous.position + 1 if previous else 1)
         self._current, self._previous_sibling = element, None
         self.elements.append(element)
-        if tag in _NEVER_SHOWN:
-            self._never_shown_depth += 1
-        separator = _SEPARATORS.get(tag, "")
-        declared: Declarations = {}
-        capacity = None
-        may_be_styled = attributes or self._sheet.rules or tag in _DEFAULT_STYLES
-        if (
-            may_be_styled
-            and self._budget.style_steps >= 0
-            and not parent.style.removed
-            and (layers := self._layers(element))
-        ):
-            # Mail repeats a few styles many times. Every layer is kept alive by a cache, so its id stands for it.
-            key = (parent.style, tag, *map(id, layers))
-            if not (layout := self._computed.get(key)):
-                layout = self._computed[key] = _lay_out(tag, parent.style, cascade(layers, self._variables))
-                self._budget.style_steps -= style_cost(layout[0])
-            declared, element.style, separator, capacity = layout
-        self._folds.start(element, capacity)
-        if separator and not element.style.removed:
+        declared, style, separator, capacity, element.names = self._layouts.of(element)
+        element.style = style
+        if separator or declared is not None:
+            self._in_hidden_run = False
+        if separator and not style.removed:
             element.separator = separator
             self.shown.append(separator)
-        if separator or element.style is not parent.style:
-            self._in_hidden_run = False
-        if tag in _LINK_AND_MEDIA_TAGS or "href" in attributes:
-            self._handle_link_or_media(element, declared)
-        if self._anchors and element.style.is_drawn and _is_clickable_box(element, declared):
-            self._anchors[-1].seen = True
-
-    def _layers(self, element: Element) -> list[Declarations]:
-        """The declarations that apply to `element`, weakest first."""
-        tag, attributes = element.tag, element.attributes
-        layers = [_DEFAULT_STYLES[tag]] if tag in _DEFAULT_STYLES else []
-        if not _STYLING_ATTRIBUTES.isdisjoint(attributes):
-            implied = self._presentational_hints(tag, attributes)
-            layers.append(self._parsed.setdefault(tuple(implied.items()), implied))
-        if self._sheet.rules:
-            layers += self._sheet.matching(element)
-        if inline := attributes.get("style"):
-            if inline not in self._parsed:
-                self._parsed[inline] = parse_declarations(inline)
-            layers.append(self._parsed[inline])
-        return layers
-
-    def _presentational_hints(self, tag: str, attributes: Mapping[str, str | None]) -> Declarations:
-        implied = (
-            {"display": "none"} if "hidden" in attributes else {"display": "block"} if "open" in attributes else {}
-        )
-        if tag in _TAKES_BACKGROUND:
-            implied["background-color"] = _legacy_colour(attributes.get("bgcolor"))
-            if attributes.get("background"):
-                implied["background-image"] = "url()"
-        if tag == "body":
-            implied["color"] = _legacy_colour(attributes.get("text"))
-            self._link_colour = _legacy_colour(attributes.get("link")) or self._link_colour
-        elif tag == "font":
-            implied["color"] = _legacy_colour(attributes.get("color"))
-            if attributes.get("size"):
-                implied["font-size"] = "medium"  # Even size=0 is drawn at 10 px.
-        elif tag == "a" and "href" in attributes:
-            implied["color"] = self._link_colour
-        elif tag == "bdo":
-            implied |= {"unicode-bidi": "bidi-override", "direction": (attributes.get("dir") or "").lower()}
-        return implied
+        if tag in _SPECIAL_TAGS or capacity is not None or "popover" in attributes:
+            element.is_special = True
+            self._never_shown_depth += tag in _NEVER_SHOWN
+            self._folds.start(element, capacity)
+            self._handle_link_or_media(element, declared or {})
+        if self._anchors and not self._anchors[-1].seen and _is_clickable_box(element, declared or {}):
+            self._anchors[-1].seen = style.is_drawn
+        return separator == "\n" and not style.preformatted
 
     def _handle_link_or_media(self, element: Element, declared: Declarations) -> None:
         """Handle the elements that link, submit or draw something."""
@@ -280,7 +179,7 @@ class Page:
             text = text.replace("\n", " ")
         if style.mirrored:
             text = text[::-1]
-        if text.isspace():  # Most texts only indent the source.
+        if text.isspace():
             self._in_hidden_run = False
             self.shown.append(text)
             return
@@ -303,19 +202,21 @@ class Page:
             return lines_of(self.shown)
         return lines_of([" " if sights.get(place, 0) > effort else part for place, part in enumerate(self.shown)])
 
-    def end(self) -> None:
+    def end(self) -> bool:
         element = self._previous_sibling = self._current
         assert element.parent is not None
         self._current = element.parent
-        self._folds.end(element)
-        if element.tag in _NEVER_SHOWN:
-            self._never_shown_depth -= 1
-        if self._anchors and self._anchors[-1].element is element:
-            self._anchors.pop()
-            self._runs.append((len(self.shown), self._anchors[-1] if self._anchors else None))
-        if element.separator:
-            self.shown.append(element.separator)
-            self._in_hidden_run = False
+        if element.is_special:
+            self._folds.end(element)
+            self._never_shown_depth -= element.tag in _NEVER_SHOWN
+            if self._anchors and self._anchors[-1].element is element:
+                self._anchors.pop()
+                self._runs.append((len(self.shown), self._anchors[-1] if self._anchors else None))
+        if not element.separator:
+            return False
+        self.shown.append(element.separator)
+        self._in_hidden_run = False
+        return not self._current.style.preformatted
 
     def finish(self) -> None:
         """Share out the text that is shown between the links and `unlinked`."""

@@ -1,10 +1,13 @@
 """Whether an element's text can be seen, given its CSS declarations and what it inherits."""
 
 import re
+from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 from baitless.mail.html.colours import BLACK, WHITE, Colour, is_readable, painted_over, parse_colour
+from baitless.memo import memoised
 
 Declarations = dict[str, str]
 """Lower-case properties and values. An important declaration's property starts with "!"."""
@@ -50,6 +53,7 @@ _PARTLY_OFF_SCREEN_PX = 300
 _COLUMN_PX = 800
 _SCALE = re.compile(r"scale[xy]?\(([^()]*)\)")
 _MAX_VARIABLES = 200
+_LONGEST_VALUE = 300
 _OVERFLOW = ("overflow", "overflow-x", "overflow-y")
 _BOX_PROPERTIES = frozenset((
     "opacity", "filter", "overflow", "overflow-x", "overflow-y", "position", "margin-left", "margin-top", "clip-path",
@@ -98,20 +102,29 @@ def _unescape(match: re.Match[str]) -> str:
     return match[2] or chr(min(int(match[1], 16), 0x7F)).lower()
 
 
+@memoised(entries=4000, longest=600)
 def parse_declarations(css: str) -> Declarations:
     """The declarations in `css` that bear on what can be seen."""
     css = without_comments(css).lower()
     if "\\" in css:
         css = _ESCAPE.sub(_unescape, css)
-    declarations: Declarations = {}
-    for declaration in _DECLARATION.findall(css) if "url(" in css or '"' in css or "'" in css else css.split(";"):
-        name, _, value = declaration.partition(":")
-        name = name.strip()
-        if name in _VISIBILITY_PROPERTIES or (name.startswith("--") and len(declarations) < _MAX_VARIABLES):
-            value, important = _IMPORTANT.subn("", value) if "!" in value else (value, 0)
-            for longhand, setting in _longhands(name, value.strip()[:300]):
-                declarations[f"!{longhand}" if important else longhand] = setting
+    written = _DECLARATION.findall(css) if "url(" in css or '"' in css or "'" in css else css.split(";")
+    declarations = dict(chain.from_iterable(map(_parse_declaration, written)))
+    if len(declarations) > _MAX_VARIABLES:
+        kept = enumerate(declarations.items())
+        return {name: value for place, (name, value) in kept if place < _MAX_VARIABLES or "--" not in name[:3]}
     return declarations
+
+
+@memoised(entries=10_000, longest=150)
+def _parse_declaration(declaration: str) -> Sequence[tuple[str, str]]:
+    name, _, value = declaration.partition(":")
+    name = name.strip()
+    if name not in _VISIBILITY_PROPERTIES and not name.startswith("--"):
+        return ()
+    value, important = _IMPORTANT.subn("", value) if "!" in value else (value, 0)
+    longhands = _longhands(name, value.strip()[:_LONGEST_VALUE])
+    return [(f"!{longhand}", setting) for longhand, setting in longhands] if important else longhands
 
 
 def _longhands(name: str, value: str) -> list[tuple[str, str]]:
@@ -124,18 +137,20 @@ def _longhands(name: str, value: str) -> list[tuple[str, str]]:
 
 
 def cascade(layers: list[Declarations], variables: Declarations) -> Declarations:
-    """Merge `layers`, weakest first. Custom properties are collected in `variables` for the whole document."""
+    """Merge `layers`, weakest first. Custom properties are moved to `variables` for the whole document."""
     merged: Declarations = {}
     for layer in layers:
         merged |= layer
-    for name in [name for name in merged if name[0] in "!-"]:
-        if name[0] == "!":
-            merged[name[1:]] = merged[name]
-        elif name[:2] == "--":
-            variables[name] = merged[name]
-    for name, value in merged.items():
-        if "var(" in value:
-            merged[name] = _VARIABLE.sub(lambda use: variables.get(use[1], use[2] or ""), value, count=4).strip()
+    names = "".join(merged)
+    if "!" in names or "--" in names:
+        for name in [name for name in merged if name[0] == "!"]:
+            merged[name[1:]] = merged.pop(name)
+        for name in [name for name in merged if name[:2] == "--"]:
+            variables[name] = merged.pop(name)
+    if "var(" in "".join(merged.values()):
+        for name, value in merged.items():
+            value = _VARIABLE.sub(lambda use: variables.get(use[1], use[2] or ""), value, count=4)
+            merged[name] = value.strip()[:_LONGEST_VALUE]
     return merged
 
 
@@ -158,6 +173,8 @@ def _is_tiny(declared: Declarations, side: str) -> bool:
 
 def _clips(declared: Declarations) -> bool:
     """Whether a box cuts off or scrolls what does not fit in it."""
+    if declared.keys().isdisjoint(_OVERFLOW):
+        return False
     return any(declared.get(name, "").replace("visible", "").strip() for name in _OVERFLOW)
 
 
@@ -220,7 +237,8 @@ def _is_partly_off_screen(declared: Declarations) -> bool:
 
 def style_cost(declared: Declarations) -> int:
     """The steps that `compute_style` takes. Parsing colours dominates."""
-    return 20 + sum(len(value) for name, value in declared.items() if name.endswith("color")) // 4
+    get = declared.get
+    return 20 + len(get("color", "") + get("background-color", "") + get("-webkit-text-fill-color", "")) // 4
 
 
 def compute_style(parent: Style, declared: Declarations, *, is_inline: bool) -> Style:

@@ -19,6 +19,7 @@ from baitless.mail.html.styles import (
     without_comments,
 )
 from baitless.mail.limits import Budget
+from baitless.memo import memoised
 
 _SCREEN_WIDTH_PX = 1000
 _MAX_COMPOUNDS = 12
@@ -45,6 +46,8 @@ class Element:
     position: int = 1
     names: Set[str] = frozenset()
     separator: str = ""
+    is_special: bool = False
+    """Its end may close a link, a fold or a part that is never shown."""
 
 
 class _Compound(NamedTuple):
@@ -54,14 +57,27 @@ class _Compound(NamedTuple):
     tests: list[tuple[str, str, str]]
 
 
+class _Selector(NamedTuple):
+    compounds: list[_Compound]
+    specificity: int
+    key: str
+    """A name that its subject must have, or "*"."""
+    names: frozenset[str]
+    attributes: frozenset[str]
+    """Those that it tests in its subject."""
+    depends_on_place: bool
+    """Of two elements with one tag and the same attributes, it may select only one."""
+    has_undecided_test: bool
+
+
 class _Rule(NamedTuple):
     rank: tuple[int, int]
     """Specificity, then order. No two rules share one, so rules sort by it alone."""
-    names: frozenset[str]
-    compounds: list[_Compound]
+    selector: _Selector
     declarations: Declarations
 
 
+@memoised(entries=1000, longest=200)
 def media_applies(queries: str) -> bool:
     """Whether a media query list holds on a light desktop screen."""
     return any(_query_applies(query.strip()) for query in queries.lower()[:1000].split(","))
@@ -103,18 +119,16 @@ def _rule_blocks(css: str) -> Iterator[tuple[str, str]]:
             depth = max(0, depth - 1)
 
 
-def _parse_selector(selector: str, *, hides: bool) -> list[_Compound]:
-    """The compounds of `selector`, left to right; none if it needs a state (:hover) or a feature unknown here.
-
-    A test that is not decided here is taken to fail for a rule that `hides`, and to pass for any other, so that doubt
-    leaves text visible.
-    """
+@memoised(entries=4000, longest=100)
+def _parse_selector(selector: str) -> _Selector | None:
+    """None if `selector` needs a state (:hover) or a feature unknown here."""
+    has_undecided_test = False
     compounds = [_Compound("", set(), [])]
     position = 0
     while position < len(selector):
         piece = _SELECTOR_PIECE.match(selector, position)
-        if not piece or (piece["undecided"] and hides) or len(compounds) > _MAX_COMPOUNDS:
-            return []
+        if not piece or len(compounds) > _MAX_COMPOUNDS:
+            return None
         position = piece.end()
         if piece["combinator"] or piece["space"]:
             compounds.append(_Compound(piece["combinator"] or " ", set(), []))
@@ -125,9 +139,21 @@ def _parse_selector(selector: str, *, hides: bool) -> list[_Compound]:
         elif piece["pseudo"]:
             name, _, argument = piece["pseudo"].replace("first-child", "nth-child(1)").partition("(")
             compounds[-1].tests.append((name, "", argument[:-1].replace(" ", "")))
+        elif piece["undecided"]:
+            has_undecided_test = True
         elif (name := piece["name"]) not in ("*", None):
             compounds[-1].names.add(re.sub(r"\\(.)", r"\1", name) if "\\" in name else name)
-    return compounds
+    names, subject = [name for compound in compounds for name in compound.names], compounds[-1]
+    tests = sum(len(compound.tests) for compound in compounds)
+    return _Selector(
+        compounds,
+        specificity=sum({"#": 10_000, ".": 100}.get(name[0], 1) for name in names) + 100 * tests,
+        key=min(subject.names, default="*"),  # "#" and "." sort before letters, and select fewer elements.
+        names=frozenset(names),
+        attributes=frozenset(attribute for _, attribute, _ in subject.tests),
+        depends_on_place=len(compounds) > 1 or any(test == "nth-child" for test, _, _ in subject.tests),
+        has_undecided_test=has_undecided_test,
+    )
 
 
 def _is_nth(position: int, formula: str) -> bool:
@@ -168,6 +194,7 @@ class Stylesheet:
         self._names_seen: set[str] = set()
         self._candidates: dict[tuple[str, str | None, str | None], tuple[set[str], list[_Rule]]] = {}
         self.rules: dict[str, list[_Rule]] = {}
+        self.tested_attributes: set[str] = set()
 
     def add(self, css: str) -> None:
         for selectors, body in _rule_blocks(without_comments(css).replace("<!--", " ").replace("-->", " ")):
@@ -180,43 +207,49 @@ class Stylesheet:
                         return
                     self._add_rule(selector.strip(), declarations)
 
-    def _add_rule(self, selector: str, declarations: Declarations) -> None:
-        self._budget.style_steps -= 5 + len(selector) // 4
-        hides = False
-        if ":" in selector:
-            self._budget.style_steps -= style_cost(declarations)
-            hides = not compute_style(Style(), cascade([declarations], {}), is_inline=False).shows_text
-        if selector and (compounds := _parse_selector(selector, hides=hides)):
-            weights = [{"#": 10_000, ".": 100}.get(name[0], 1) for compound in compounds for name in compound.names]
-            specificity = sum(weights) + 100 * sum(len(compound.tests) for compound in compounds)
-            self._count += 1
-            key = min(compounds[-1].names, default="*")  # "#" and "." sort before letters, and select fewer elements.
-            names = frozenset(name for compound in compounds for name in compound.names)
-            self.rules.setdefault(key, []).append(_Rule((specificity, self._count), names, compounds, declarations))
+    def _add_rule(self, text: str, declarations: Declarations) -> None:
+        self._budget.style_steps -= 5 + len(text) // 4
+        if not (text and (selector := _parse_selector(text))):
+            return
+        # A test that is not decided here is taken to fail for a rule that hides, and to pass for any other, so that
+        # doubt leaves text visible.
+        if selector.has_undecided_test:
+            declared = cascade([declarations], {})
+            self._budget.style_steps -= style_cost(declared) + len(declarations) // 2
+            if not compute_style(Style(), declared, is_inline=False).shows_text:
+                return
+        self._count += 1
+        self.tested_attributes |= selector.attributes
+        rule = _Rule((selector.specificity, self._count), selector, declarations)
+        self.rules.setdefault(selector.key, []).append(rule)
 
-    def matching(self, element: Element) -> list[Declarations]:
-        """The declarations that apply to `element`, weakest first. This also sets its `names`."""
+    def matching(self, element: Element) -> tuple[list[Declarations], bool]:
+        """The declarations that apply to `element`, weakest first, and whether its place has a say in that.
+
+        This also sets its `names`.
+        """
         key = element.tag, element.attributes.get("class"), element.attributes.get("id")
         element.names, rules = self._candidates.get(key) or self._index_element(*key)
-        if not rules:
-            return []
         self._budget.style_steps -= len(rules) // 8
-        found = []
-        for rule in rules:
+        found, depends_on_place = [], False
+        for _, selector, declarations in rules:
+            depends_on_place |= selector.depends_on_place
+            compounds = selector.compounds
             # Most rules are for other clients' wrappers, such as ".ExternalClass p", and end at the first test.
-            if rule.names <= self._names_seen and self._matches(element, rule.compounds, len(rule.compounds) - 1):
-                self._budget.style_steps -= len(rule.declarations) // 8
-                found.append(rule)
-        return [rule.declarations for rule in sorted(found)] if found else []
+            if selector.names <= self._names_seen and self._matches(element, compounds, len(compounds) - 1):
+                self._budget.style_steps -= len(declarations) // 8
+                found.append(declarations)
+        return found, depends_on_place
 
     def _index_element(self, tag: str, classes: str | None, identifier: str | None) -> tuple[set[str], list[_Rule]]:
         """Remember the names of a new kind of element, and the rules that may select it."""
-        names = {tag, *[f".{name}" for name in (classes or "").lower().split()]}
+        names = {tag, *[f".{name}" for name in classes.lower().split()]} if classes else {tag}
         if identifier:
             names.add(f"#{identifier.lower()}")
         self._names_seen |= names
-        self._budget.style_steps -= 5 + len(names)
-        rules = [rule for name in (*names, "*") for rule in self.rules.get(name, ())]
+        rules = [rule for name in (*names, "*") if name in self.rules for rule in self.rules[name]]
+        rules.sort()
+        self._budget.style_steps -= 5 + len(names) + len(rules) // 2
         self._candidates[tag, classes, identifier] = names, rules
         return names, rules
 

@@ -88,7 +88,7 @@ def is_beyond_limits(target: str, resolved: tuple[str, str] | None) -> bool:
     """Whether `resolve`, which gave `resolved` for `target`, may have stopped short of the real host."""
     if len(target) > _LONGEST_TARGET:
         return not target.lstrip()[:5].lower().startswith("data:")
-    if resolved is None or len(target) < 20 * _MAX_WRAPPERS or not (url := _parse(resolved[0])):
+    if resolved is None or len(target) < 20 * _MAX_WRAPPERS or not (url := _NORMAL_URL.fullmatch(resolved[0])):
         return False
     return bool(_parse(wrapped_target(url["host"], url["rest"]) or ""))
 
