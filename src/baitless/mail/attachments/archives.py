@@ -14,7 +14,7 @@ _UNSUPPORTED = re.compile(
     rb"Rar!\x1a\x07|7z\xbc\xaf\x27\x1c|MSCF\0{4}|\x28\xb5\x2f\xfd|conectix|vhdxfile|.{7}\*\*ACE\*\*", re.S
 )
 _DISC_MARKS, _DISC_MARK_OFFSET = (b"CD001", b"BEA01"), 32_769
-_BLOCK_BYTES = 4 * limits.MIB
+_FIRST_BLOCK_BYTES, _BLOCK_BYTES = 64 * 1024, 4 * limits.MIB
 _MOST_ENTRIES = 10 * limits.MAX_PARTS
 
 Members = Iterator[tuple[str, bytes]]
@@ -87,9 +87,11 @@ def _decompressed(name: str, data: bytes, method: str | None, draft: Draft) -> M
     """The one file in gzip, xz or bzip2 `data`, unpacked a block at a time so that the limits can stop it."""
     if not (draft.may_descend() and draft.take_part()):
         return
-    unpacker, blocks = _unpacker(method), []
+    unpacker = _unpacker(method)
+    blocks: list[bytes] = []
     while not unpacker.eof:
-        block = unpacker.decompress(data, _BLOCK_BYTES)
+        # Blocks start small, so that each file that comes after the limit is reached costs little.
+        block = unpacker.decompress(data, min(_FIRST_BLOCK_BYTES << len(blocks), _BLOCK_BYTES))
         data = getattr(unpacker, "unconsumed_tail", b"")  # zlib hands back what the others keep.
         if not (block and draft.has_time() and draft.may_unpack(len(block))):
             break

@@ -40,8 +40,8 @@ def _read_page(source: str, draft: Draft) -> Page:
     budget = draft.budget
     if len(source) > budget.html_characters:
         # Pictures written into the source are the one honest reason for such a size.
-        pieces = re.split(r"(?<=;base64,)([A-Za-z0-9+/=\s]{1000,})", source)
-        source = "".join(pieces[::2])
+        pieces = re.split(r";base64,([A-Za-z0-9+/=\s]{1000,})", source)
+        source = ";base64,".join(pieces[::2])
         _search_embedded_pictures(pieces[1::2], draft)
     if len(source) > budget.html_characters:
         draft.unread(f"HTML past the limit of {limits.MAX_HTML_CHARACTERS // limits.MIB} MiB was not read")
