@@ -226,9 +226,9 @@ class Inquiry:
                 text = f"The name that {envelope.address} uses belongs to {usual}, {_times(addresses[usual])}."
                 yield _finding(doubt, "known_name_new_address", text)
                 return
-        if self.domain.is_free_mail and not self.has_written and (usual := self._mailbox_imitated()):
-            count = self.known.count(About.ADDRESS, usual)
-            text = f"{envelope.address} resembles {usual}, {_times(count) if count else _SEEN}."
+        if self.domain.is_free_mail and not self.has_written and (other := self._mailbox_imitated()):
+            count = self.known.count(About.ADDRESS, other)
+            text = f"{envelope.address} resembles {other}, {_times(count) if count else _SEEN}."
             yield _finding(Doubt.FAIR, "known_name_new_address", text)
             return
         if not self.has_written and (firm := self._firm_named):
