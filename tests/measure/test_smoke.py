@@ -6,9 +6,11 @@ from tiny_training import OVERRIDES, tiny_config
 from typer.testing import CliRunner
 
 from baitless.cli.app import app
+from baitless.config.run import load_config
 from baitless.corpus.store import Corpus
 from baitless.measure.smoke import report as smoke_report
 from baitless.measure.smoke.report import smoke
+from baitless.measure.throughput import Timing, planned_seconds
 
 COMMITTED = Path(__file__).resolve().parents[2] / "reports" / "smoke_test.json"
 
@@ -41,6 +43,20 @@ def test_a_cpu_report_measures_training_on_real_data(measured):
     )
     assert curve["first_loss"] == pytest.approx(curve["ln_vocab"], abs=0.1)
     assert curve["drop"] > 0.5
+
+
+def test_the_forecast_counts_the_extra_updates_of_a_growing_batch():
+    # A step of 16 rows of 64 tokens takes 3 s, of which the update takes 1.
+    timing, tokens = Timing(steps=1, tokens=1024, seconds=3.0, update_s=1.0), 7 * 1024
+
+    def forecast(*changes):
+        sizes = "model.max_seq_len=64", "finetune.window_tokens=64", "pretrain.batch=16"
+        return planned_seconds(load_config("tiny", overrides=[*sizes, *changes]), tokens, timing)
+
+    assert forecast("pretrain.epochs=2") == pytest.approx(14 * 3)
+    # Seven steps of the ramp hold the rows of three and a half full ones.
+    assert forecast("pretrain.epochs=1.5", "pretrain.batch_ramp_steps=7") == pytest.approx(10.5 * 2 + 14)
+    assert forecast("pretrain.minutes=2") == 120
 
 
 def test_a_latency_named_512_says_when_the_model_reads_fewer_tokens(measured):

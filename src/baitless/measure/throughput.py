@@ -9,6 +9,7 @@ from baitless.config.training import StageConfig
 from baitless.measure.data import Sample
 from baitless.train.engine.memory import memory_in_use, release_memory
 from baitless.train.engine.objective import Objective
+from baitless.train.engine.order import DataOrder
 from baitless.train.engine.runtime import Runtime
 from baitless.train.engine.stepper import Stepper
 from baitless.train.finder import Choice
@@ -22,7 +23,8 @@ NO_MEMORY_FIGURES = dict.fromkeys(("allocated_gb", "reserved_gb", "max_allocated
 _MEASURED = (
     "micro_batch grad_accumulation effective_batch effective_batch_matches_target peak_reserved_gib peak_allocated_gib "
     "timed_micro_steps warmup_micro_steps ms_per_micro_step_raw ms_fwd_bwd ms_optimizer_step "
-    "ms_per_optimizer_step_total tokens_per_s_raw tokens_per_s_effective hours_per_epoch hours_3_epochs"
+    "ms_per_optimizer_step_total tokens_per_s_raw tokens_per_s_effective hours_per_epoch hours_3_epochs "
+    "hours_planned"
 )
 
 
@@ -68,6 +70,18 @@ def time_pretraining(config: RunConfig, runtime: Runtime, choice: Choice, rows: 
     return time_steps(full_batch_objective(config, runtime, choice, rows), config.pretrain, steps)
 
 
+def planned_seconds(config: RunConfig, epoch_tokens: float, timing: Timing) -> float:
+    """Pre-training as it is configured. While the batch is still growing, the same tokens take more updates."""
+    pretrain = config.pretrain
+    if not pretrain.epochs:
+        return 0.0
+    if pretrain.minutes:
+        return 60 * pretrain.minutes
+    order = DataOrder(math.ceil(epoch_tokens / config.model.max_seq_len), pretrain.batch, 0, pretrain.batch_ramp_steps)
+    per_token = (timing.seconds - timing.steps * timing.update_s) / timing.tokens
+    return pretrain.epochs * epoch_tokens * per_token + order.steps_for(pretrain.epochs) * timing.update_s
+
+
 def throughput_section(config: RunConfig, runtime: Runtime, choice: Choice | None, sample: Sample) -> dict[str, Any]:
     """With no `choice`, the measured figures are None."""
     target, length, epoch_tokens = config.pretrain.batch, config.model.max_seq_len, sample.epoch_tokens
@@ -100,7 +114,11 @@ def throughput_section(config: RunConfig, runtime: Runtime, choice: Choice | Non
     }
     if epoch_tokens:
         hours = epoch_tokens / timing.tokens_per_s / 3600
-        section |= {"hours_per_epoch": round(hours, 4), "hours_3_epochs": round(3 * hours, 4)}
+        section |= {
+            "hours_per_epoch": round(hours, 4),
+            "hours_3_epochs": round(3 * hours, 4),
+            "hours_planned": round(planned_seconds(config, epoch_tokens, timing) / 3600, 4),
+        }
     if runtime.on_card:
         memory = memory_in_use()
         section |= {

@@ -50,8 +50,8 @@ def _training(report: dict[str, Any], config: SmokeConfig) -> Iterator[Check]:
     if "throughput" in report["not_measured"]:
         yield _skipped("training", report["not_measured"]["throughput"])
         return
-    hours = speed["hours_per_epoch"]
-    epochs = f"; an epoch in {60 * hours:.1f} min, three in {180 * hours:.1f} min" if hours else ""
+    hours, planned = speed["hours_per_epoch"], speed["hours_planned"]
+    epochs = f"; an epoch in {60 * hours:.1f} min, all of pre-training in {60 * planned:.1f} min" if hours else ""
     detail = f"{speed['effective_batch']} sequences at {speed['tokens_per_s_effective']:,} tokens/s{epochs}"
     yield _check("exact effective batch", speed["effective_batch_matches_target"], detail)
     first, drop = curve["first_loss"], curve["drop"]
