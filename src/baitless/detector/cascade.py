@@ -158,9 +158,11 @@ class Cascade:
             ]
         assessment = Assessment(rendered=rendered, readings=readings, is_cut=left < 0)
         if linear:
-            evidence = linear.header_logit(rendered.header)
-            if self._form.request_apart:
-                assessment.terms.linear_evidence, evidence = max(evidence, 0.0) * rendered.has_warnings, 0.0
+            evidence = 0.0
+            if not self._form.request_apart:
+                evidence = linear.header_logit(rendered.header)
+            elif rendered.has_warnings:
+                assessment.terms.linear_evidence = max(linear.header_logit(rendered.header), 0.0)
             logits = linear.words_logits(rendered.header, [reading.passage for reading in readings])
             for reading, logit in zip(readings, logits, strict=True):
                 reading.linear = logit + evidence
