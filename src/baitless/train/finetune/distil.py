@@ -22,7 +22,7 @@ from baitless.progress import Progress
 from baitless.train.engine.loop import CHECKPOINT, WEIGHTS
 from baitless.train.engine.runtime import Runtime
 from baitless.train.examples.store import Examples
-from baitless.train.finetune.windows import encode_windows
+from baitless.train.finetune.windows import distinct_windows
 
 _WINDOWS_AT_ONCE = 512
 
@@ -56,7 +56,7 @@ class Teacher:
     def logits(self, examples: Examples, progress: Progress) -> NDArray[np.float32]:
         """One for each passage. It is NaN where the sender is shown: a teacher is there for what it knows of words."""
         asked = [not (examples.form.request_apart and row.shows_sender) for row in examples.rows]
-        windows = encode_windows(self._tokenizer, list(compress(examples.rows, asked)), self._window_tokens)
+        windows, own = distinct_windows(self._tokenizer, list(compress(examples.rows, asked)), self._window_tokens)
         order, margins = np.argsort(list(map(len, windows))), np.zeros(len(windows), np.float32)
         with progress.task("asking the teacher", len(windows)) as task:
             for start in range(0, len(windows), _WINDOWS_AT_ONCE):
@@ -66,7 +66,7 @@ class Teacher:
                 task.advance(len(places))
         is_asked = np.repeat(asked, [len(row.passages) for row in examples.rows])
         taught = np.full(len(is_asked), np.nan, np.float32)
-        taught[is_asked] = margins
+        taught[is_asked] = margins[own]
         return taught
 
 

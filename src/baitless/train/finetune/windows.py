@@ -38,8 +38,9 @@ class LabelledWindows:
         cls, examples: Sequence[Example], tokenizer: MailTokenizer, window_tokens: int, smoothing: float
     ) -> "LabelledWindows":
         labels = np.array([example.label for example in examples], np.float32)
+        windows, places = distinct_windows(tokenizer, examples, window_tokens)
         return cls(
-            encode_windows(tokenizer, examples, window_tokens),
+            [windows[place] for place in places],
             np.array([len(example.passages) for example in examples], np.int64),
             (labels * (1 - smoothing) + smoothing / 2).astype(np.float32),
             np.array([KINDS.index(example.kind) if example.kind else NO_KIND for example in examples], np.int64),
@@ -60,14 +61,20 @@ class LabelledWindows:
         return np.repeat(self.starts[items] - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
-def encode_windows(tokenizer: MailTokenizer, examples: Sequence[Example], window_tokens: int) -> list[Window]:
-    """A window for each passage, as arrays: lists of ints take nine times the memory."""
-    pairs = [(example.header, passage) for example in examples for passage in example.passages]
-    return [
+def distinct_windows(
+    tokenizer: MailTokenizer, examples: Sequence[Example], window_tokens: int
+) -> tuple[list[Window], list[int]]:
+    """Each different window once, and for each passage the place of its own. A third of the draws repeat another."""
+    numbers: dict[tuple[str, str], int] = {}
+    places = [numbers.setdefault((row.header, passage), len(numbers)) for row in examples for passage in row.passages]
+    pairs = list(numbers)
+    # As arrays: lists of ints take nine times the memory.
+    windows: list[Window] = [
         np.array(window, np.int32)
         for start in range(0, len(pairs), _PAIRS_AT_ONCE)
         for window in to_windows(tokenizer, pairs[start : start + _PAIRS_AT_ONCE], window_tokens)
     ]
+    return windows, places
 
 
 def held_out_examples(corpus: Corpus, form: InputFormat, with_cues: bool) -> list[Example]:
