@@ -21,6 +21,10 @@ from baitless.train.pipeline import train, with_time_budget
 
 EVERY_STEP = "pretrain.checkpoint_minutes=0", "finetune.checkpoint_minutes=0"
 PRETRAINING = "corpus", "tokenizer", "pack", "pretrain"
+TWO_RANKS = (
+    *("env", "GLOO_SOCKET_IFNAME=lo", sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"),
+    *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
+)
 
 
 @pytest.fixture
@@ -71,11 +75,9 @@ def test_a_run_killed_in_each_stage_ends_with_the_same_weights(corpus, tiny_run,
 
 def test_two_ranks_match_one_and_resume_exactly(corpus, tmp_path):
     def command(out):
-        launcher = "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"
-        loopback = "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
         stages = [word for stage in (*PRETRAINING, "examples", "finetune") for word in ("--stage", stage)]
         changes = arguments(corpus, out, *EVERY_STEP, "examples.count=300")
-        return ["env", "GLOO_SOCKET_IFNAME=lo", sys.executable, *launcher, *loopback, *changes, *stages]
+        return [*TWO_RANKS, *changes, *stages]
 
     whole, stopped = tmp_path / "whole", tmp_path / "stopped"
     subprocess.run(command(whole), check=True)
@@ -88,6 +90,26 @@ def test_two_ranks_match_one_and_resume_exactly(corpus, tmp_path):
     for stage in ("pretrain", "finetune"):
         one, two = ([row["loss"] for row in read_metrics(run / stage)] for run in (tmp_path / "one", whole))
         assert two == pytest.approx(one, rel=1e-4)
+
+
+THREADS_LEFT = """
+import sys
+from pathlib import Path
+from baitless.config.run import load_config
+from baitless.train.pipeline import train
+
+train([sys.argv[1]], sys.argv[2], load_config("tiny", overrides=sys.argv[3:]), stages=["finetune"])
+print("threads:", *(path.read_text().strip() for path in Path("/proc/self/task").glob("*/comm")))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_two_ranks_start_from_a_run_and_leave_no_thread_that_could_abort_their_exit(corpus, tiny_run, tmp_path):
+    (script := tmp_path / "script.py").write_text(THREADS_LEFT)
+    changes = *OVERRIDES, "examples.count=64", "compute.jobs=1", f"finetune.start_from={tiny_run}"
+    printed = subprocess.check_output([*TWO_RANKS, script, *corpus, tmp_path / "run", *changes], text=True)
+    assert printed.count("threads:") == 2 and "gloo" not in printed
+    assert_same_weights(tmp_path / "run" / "pretrain", tiny_run / "pretrain")
 
 
 def poison(stepper):

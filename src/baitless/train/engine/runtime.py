@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TypeVar
 
@@ -117,6 +118,9 @@ def start_runtime(compute: ComputeConfig, vram: VramConfig) -> Iterator[Runtime]
             ranks=ranks,
         )
     if ranks > 1:
+        # Optimizers import this on first use. Imported once the group exists, torch keeps the group in default
+        # arguments, so its threads outlive `destroy_process_group` and can abort the process as it exits.
+        import_module("torch._dynamo")
         distributed.init_process_group("cpu:gloo,cuda:nccl" if runtime.on_card else "gloo", timeout=_RANK_TIMEOUT)
     try:
         yield runtime
