@@ -48,7 +48,7 @@ def weigh_failure(
 
 def _diverts_payments(content: Content) -> bool:
     """No bulk mail does this, so it counts from a stranger too, who may be a supplier that was never learned."""
-    return bool(content.accounts) and content.request.changes_bank
+    return bool(content.accounts) and content.changes_bank
 
 
 def _request(content: Content, may_be_relayed: bool) -> tuple[str, Kind] | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from baitless.bundle import SpecialTokens
+from baitless.memo import memoised
 
 CONTROL_TOKENS = ("[PAD]", "[CLS]", "[SEP]", "[MASK]")
 # Short runs only: long ones would spend the vocabulary on rules, tracking numbers and base64.
@@ -14,7 +15,6 @@ _PIECES = r" ?[\p{L}\p{M}]{1,32}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,8}|\s{1,8
 # No piece spans the gap before a space, so the words on either side can be encoded apart.
 _BEFORE_A_WORD = re.compile(r"(?= )(?<=\S)")
 _PLAIN_WORD, _BYTE_LEVEL_SPACE = re.compile(" ?[A-Za-z]{1,32}"), "\u0120"
-_REMEMBERED_WORDS, _LONGEST_REMEMBERED = 30_000, 30
 
 
 def _pre_tokenizer() -> pre_tokenizers.PreTokenizer:
@@ -38,7 +38,7 @@ class MailTokenizer:
         self.special = special or SpecialTokens()
         # A pretrained model's tokenizer may read a word differently in company.
         self._words_are_apart = tokenizer.normalizer is None and repr(tokenizer.pre_tokenizer) == repr(_pre_tokenizer())
-        self._known: dict[str, tuple[int, ...]] = {}
+        self._ids_of = memoised(entries=30_000, longest=30)(self._encode_new)
 
     @classmethod
     def load(cls, path: Path, special: SpecialTokens | None = None) -> "MailTokenizer":
@@ -76,19 +76,13 @@ class MailTokenizer:
         """Token ids, without control tokens. A word that was seen before is looked up, which is far quicker."""
         ids: list[int] = []
         for word in _BEFORE_A_WORD.split(text) if self._words_are_apart else [text]:
-            ids += self._known.get(word) or self._encode_new(word)
+            ids += self._ids_of(word)
         return ids
 
     def _encode_new(self, word: str) -> tuple[int, ...]:
         if self._words_are_apart and _PLAIN_WORD.fullmatch(word):  # One piece, so the model can take it as it is.
-            ids = tuple(token.id for token in self.raw.model.tokenize(word.replace(" ", _BYTE_LEVEL_SPACE)))
-        else:
-            ids = tuple(self.raw.encode(word, add_special_tokens=False).ids)
-        if len(self._known) >= _REMEMBERED_WORDS:
-            self._known.clear()
-        if len(word) <= _LONGEST_REMEMBERED:
-            self._known[word] = ids
-        return ids
+            return tuple(token.id for token in self.raw.model.tokenize(word.replace(" ", _BYTE_LEVEL_SPACE)))
+        return tuple(self.raw.encode(word, add_special_tokens=False).ids)
 
     def encode_batch(self, texts: Sequence[str]) -> list[list[int]]:
         """`encode` for many texts, on all cores."""

@@ -41,6 +41,11 @@ class Timing:
     def tokens_per_s(self) -> float:
         return self.tokens / self.seconds
 
+    @property
+    def passes_s(self) -> float:
+        """The time of the forward and backward passes alone."""
+        return self.seconds - self.steps * self.update_s
+
 
 def time_steps(objective: Objective, config: StageConfig, steps: int, warm_up: int = WARM_UP_STEPS) -> Timing:
     """Real steps at a tenth of the rate, which needs no schedule. As in training, nothing waits between them."""
@@ -78,7 +83,7 @@ def planned_seconds(config: RunConfig, epoch_tokens: float, timing: Timing) -> f
     if pretrain.minutes:
         return 60 * pretrain.minutes
     order = DataOrder(math.ceil(epoch_tokens / config.model.max_seq_len), pretrain.batch, 0, pretrain.batch_ramp_steps)
-    per_token = (timing.seconds - timing.steps * timing.update_s) / timing.tokens
+    per_token = timing.passes_s / timing.tokens
     return pretrain.epochs * epoch_tokens * per_token + order.steps_for(pretrain.epochs) * timing.update_s
 
 
@@ -97,7 +102,6 @@ def throughput_section(config: RunConfig, runtime: Runtime, choice: Choice | Non
     timing = time_pretraining(config, runtime, choice, sample.rows)
     accumulation = math.ceil(target / choice.micro_batch)
     micro_steps, batch = timing.steps * accumulation, timing.tokens // timing.steps // length
-    passes_s = timing.seconds - timing.steps * timing.update_s
     section |= {
         "micro_batch": choice.micro_batch,
         "grad_accumulation": accumulation,
@@ -106,10 +110,10 @@ def throughput_section(config: RunConfig, runtime: Runtime, choice: Choice | Non
         "timed_micro_steps": micro_steps,
         "warmup_micro_steps": WARM_UP_STEPS * accumulation,
         "ms_per_micro_step_raw": round(1000 * timing.seconds / micro_steps, 2),
-        "ms_fwd_bwd": round(1000 * passes_s / micro_steps, 2),
+        "ms_fwd_bwd": round(1000 * timing.passes_s / micro_steps, 2),
         "ms_optimizer_step": round(1000 * timing.update_s, 2),
         "ms_per_optimizer_step_total": round(1000 * timing.seconds / timing.steps, 1),
-        "tokens_per_s_raw": round(timing.tokens / passes_s),
+        "tokens_per_s_raw": round(timing.tokens / timing.passes_s),
         "tokens_per_s_effective": round(timing.tokens_per_s),
     }
     if epoch_tokens:

@@ -87,9 +87,10 @@ class Inquiry:
         self._named: dict[str, dict[str, int]] = {}
         address = self.envelope.address
         # The name is looked up in any case, and for most mail that settles it.
-        self.has_written = address in self._addresses_of(self.envelope.name) or self._count_of_address() > 0
+        self.has_written = address in self._addresses_of(self.envelope.name) or self._address_count > 0
 
-    def _count_of_address(self) -> int:
+    @cached_property
+    def _address_count(self) -> int:
         return self.known.count(About.ADDRESS, self.envelope.address)
 
     def findings(self) -> list[Finding]:
@@ -148,7 +149,7 @@ class Inquiry:
     @cached_property
     def _posed_as(self) -> set[str]:
         """The domains whose name, people, mailboxes or thread the sender uses."""
-        if self._count_of_address() >= _OUTWEIGHS * ESTABLISHED_MESSAGES:
+        if self._address_count >= _OUTWEIGHS * ESTABLISHED_MESSAGES:
             return set()
         addresses = [*self._addresses_of(self.envelope.name), *self._same_mailbox]
         sites = {domain_of_address(address).site for address in addresses[:_MAX_COMPARED]}
